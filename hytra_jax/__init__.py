@@ -1,0 +1,6 @@
+"""WiFi positioning: surveys, the HyTra-HF transformer and the Locator."""
+
+import lazy_loader
+
+# The public names are listed in __init__.pyi and load on first use, so importing stays cheap.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,1 @@
+"""The commands, experiments and reports built on the library packages."""

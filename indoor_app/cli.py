@@ -1,0 +1,90 @@
+"""Finds the command, runs it, and turns a user's mistake into a short message."""
+
+import argparse
+import importlib
+import logging
+import os
+import runpy
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from indoor_core.errors import InputError
+from indoor_core.files import cache_dir
+
+COMMANDS = {
+    "train": "train and evaluate what --config describes (the default command)",
+    "demo": "run the whole pipeline on a simulated building",
+    "locate": "turn WiFi scans into fixes",
+    "odometry": "turn an IMU recording into a track that starts at (0, 0)",
+    "fuse": "join fixes and odometry in a Kalman smoother or filter",
+    "track": "follow recordings through a building with WiFi, IMU and floor plan",
+    "truth": "make a ground-truth track from a recording and its waypoints",
+    "simulate": "make simulated 5G fixes from a track",
+    "evaluate": "score a track against truth, or a locator on a survey",
+}
+_LOGGERS = ("fusion", "hytra_jax", "indoor_app", "indoor_core", "odometry_jax")
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}. See `{self.prog} --help`.\n")
+
+
+def _overview() -> str:
+    rows = "\n".join(f"  {name:<10}{summary}" for name, summary in COMMANDS.items())
+    return f"usage: hytra COMMAND [flags]\n\n{rows}\n\n`hytra COMMAND --help` lists the flags."
+
+
+def run(argv: Sequence[str]) -> None:
+    """Runs one command line, raising InputError for a mistake of the user's."""
+    if not argv or argv[0] in ("-h", "--help"):
+        print(_overview())
+        return
+    name, *flags = ["train", *argv] if argv[0].startswith("-") else argv
+    if name not in COMMANDS:
+        raise InputError(f"There is no command {name!r}. Choose from {', '.join(COMMANDS)}.")
+    command = importlib.import_module(f"indoor_app.commands.{name}")
+    parser = _Parser(prog=f"hytra {name}", description=COMMANDS[name], allow_abbrev=False)
+    command.add_arguments(parser)
+    parser.add_argument(
+        "--plugin",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="a Python file to run first, which registers your own models or data sets",
+    )
+    args, extra = parser.parse_known_args(flags)
+    if extra and name != "train":
+        parser.error(f"unrecognised arguments: {' '.join(extra)}")
+    args.overrides = extra
+    for plugin in args.plugin:
+        runpy.run_path(plugin)
+    command.run(args)
+
+
+def main() -> None:
+    """The entry point of `hytra` and `python main.py`."""
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache_dir() / "compiled"))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    for package in _LOGGERS:
+        logger = logging.getLogger(package)
+        logger.addHandler(logging.StreamHandler())
+        logger.setLevel(logging.INFO)
+        logger.propagate = False
+    try:
+        run(sys.argv[1:])
+    except InputError as error:
+        sys.exit(f"error: {error}")
+    except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        sys.exit(f"error: {place}{error.strerror or error}")
+    except KeyboardInterrupt:
+        print(
+            "Interrupted. Earlier results are whole; a run resumes from its --workdir.",
+            file=sys.stderr,
+        )
+        sys.exit(130)
