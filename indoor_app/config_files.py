@@ -1,0 +1,36 @@
+"""Finding a config file and applying the command line's overrides to it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from absl import flags
+from ml_collections import ConfigDict, config_flags
+
+from indoor_core.errors import InputError
+
+# Found by place, not by import: a user's own `configs` package may come first on the path.
+_SHIPPED = Path(__file__).parents[1] / "configs"
+
+
+def _find(name: str) -> Path:
+    shipped = _SHIPPED / Path(name.removeprefix("configs/")).with_suffix(".py")
+    for path in (Path(name), shipped):
+        if path.is_file():
+            return path
+    names = ", ".join(f"configs/{path.name}" for path in sorted(_SHIPPED.glob("[!_]*.py")))
+    raise InputError(f"There is no config {name}. The shipped ones are {names}.")
+
+
+def load_config(name: str, overrides: Sequence[str] = ()) -> ConfigDict:
+    """Loads FILE[:variant], with overrides such as `--config.seed=1`."""
+    file, colon, variant = name.partition(":")
+    argv = ["hytra", f"--config={_find(file or name)}{colon}{variant}", *overrides]
+    values = flags.FlagValues()
+    config_flags.DEFINE_config_file("config", lock_config=True, flag_values=values, sys_argv=argv)
+    try:
+        stray = values(argv)[1:]
+    except (flags.Error, AttributeError, KeyError, TypeError, IndexError) as error:
+        raise InputError(f"{name}: {' '.join(str(error).split())}") from None
+    if stray:
+        raise InputError(f"Unexpected argument {stray[0]!r}. Write flags as --config.NAME=VALUE.")
+    return values["config"].value

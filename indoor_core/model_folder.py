@@ -1,0 +1,94 @@
+"""The model folder: JSON and Orbax arrays, self-contained, movable and free of code."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import jax
+import numpy as np
+import orbax.checkpoint as ocp
+from flax import nnx
+from jaxtyping import Shaped
+
+from indoor_core.errors import InputError
+from indoor_core.files import PathLike, read_json, staged, write_json
+
+FORMAT_VERSION = 1
+Arrays = dict[str, Shaped[np.ndarray, "..."]]
+Model = TypeVar("Model", bound=nnx.Module)
+
+
+class ModelPart(NamedTuple):
+    """One of the things that a model folder holds, such as its locator.
+
+    Attributes:
+        description: All that is not an array, ready for JSON: config, names and origin.
+        arrays: One or more numeric arrays by name, none of them empty.
+    """
+
+    description: dict[str, Any]
+    arrays: Arrays
+
+
+def has_model(workdir: PathLike) -> bool:
+    """Whether `save_model` has finished in this folder."""
+    return Path(workdir, "model").exists()
+
+
+def save_model(workdir: PathLike, parts: Mapping[str, ModelPart]) -> None:
+    """Writes `workdir`/model, whole or not at all."""
+    if has_model(workdir):
+        raise InputError(f"{workdir} already holds a model. Choose another folder.")
+    with staged(Path(workdir, "model")) as folder:
+        descriptions = {name: part.description for name, part in parts.items()}
+        write_json(folder / "model.json", {"format_version": FORMAT_VERSION, "parts": descriptions})
+        for name, part in parts.items():
+            ocp.PyTreeCheckpointer().save(folder / name, part.arrays)
+
+
+def _open(directory: PathLike) -> tuple[Path, dict[str, Any]]:
+    places = Path(directory, "model", "model.json"), Path(directory, "model.json")
+    path = next((place for place in places if place.is_file()), None)
+    if path is None:
+        raise InputError(f"{directory} holds no model. Give the workdir of a finished run.")
+    index = read_json(path)
+    version = index.get("format_version") if isinstance(index, dict) else None
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise InputError(f"{path} has format {version}, which is newer. Upgrade hytra-jax.")
+    if version != FORMAT_VERSION or not isinstance(index.get("parts"), dict):
+        raise InputError(f"{path} is damaged. Copy the model folder again.")
+    return path.parent.resolve(), index["parts"]
+
+
+def load_part(directory: PathLike, name: str) -> ModelPart:
+    """Reads one part from a run's workdir, or from the model folder in it."""
+    folder, parts = _open(directory)
+    if name not in parts:
+        raise InputError(f"The model in {directory} has no {name}, only: {', '.join(parts)}.")
+    try:
+        arrays = ocp.PyTreeCheckpointer().restore(folder / name)
+    except Exception as error:  # Orbax and TensorStore raise many kinds for a cut-off file.
+        raise InputError(f"{folder / name} is damaged. Copy the model folder again.") from error
+    return ModelPart(parts[name], {key: np.asarray(value) for key, value in arrays.items()})
+
+
+def _key(path: tuple[Any, ...]) -> str:
+    return ".".join(["weights", *map(str, path)])
+
+
+def weights_of(model: nnx.Module) -> Arrays:
+    """A model's parameters and statistics, under names that begin with "weights."."""
+    return {_key(path): np.asarray(leaf[...]) for path, leaf in nnx.to_flat_state(nnx.state(model))}
+
+
+def with_weights(build: Callable[[], Model], arrays: Arrays) -> Model:
+    """The model that `build` makes, holding `arrays` and in evaluation mode."""
+    graph, state = nnx.split(nnx.eval_shape(build))  # Nothing is initialised only to be replaced.
+    for path, leaf in nnx.to_flat_state(state):
+        stored = arrays.get(_key(path))
+        if stored is None or stored.shape != leaf.get_value().shape:
+            raise InputError(f"The stored {_key(path)} does not fit the network that is named.")
+        leaf.set_value(jax.device_put(stored))
+    model = nnx.merge(graph, state)
+    model.eval()
+    return model

@@ -1,0 +1,94 @@
+"""The workdir of a run: choosing it, claiming it, and keeping other runs out of it."""
+
+import contextlib
+import datetime
+import itertools
+import json
+import logging
+import shutil
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import filelock
+from ml_collections import ConfigDict
+
+from indoor_core.errors import InputError
+from indoor_core.files import read_json, write_json
+
+_log = logging.getLogger(__name__)
+_LOCK = ".lock"
+
+
+def new_workdir(name: str) -> Path:
+    """Makes a folder under ./runs that no other run has."""
+    stem = f"{name}-{datetime.datetime.now():%Y%m%d-%H%M%S}"
+    for copy in itertools.count(1):
+        workdir = Path("runs", stem if copy == 1 else f"{stem}-{copy}")
+        with contextlib.suppress(FileExistsError):
+            workdir.mkdir(parents=True)
+            break
+    _log.info("Writing to %s; pass --workdir=%s to resume this run.", workdir, workdir)
+    return workdir
+
+
+def _flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in tree.items():
+        flat |= (
+            _flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+        )
+    return flat
+
+
+def _refuse_other_run(workdir: Path, record: dict[str, Any]) -> None:
+    remedy = "Choose another --workdir."
+    stored = read_json(workdir / "config.json") if (workdir / "config.json").exists() else None
+    if not isinstance(stored, dict) or not isinstance(stored.get("config"), dict):
+        raise InputError(f"{workdir} is not empty and holds no run. {remedy}")
+    old, new = _flatten(stored["config"]), _flatten(record["config"])
+    for key in sorted(old.keys() | new.keys()):
+        if old.get(key) != new.get(key):
+            raise InputError(
+                f"{workdir} holds a different run: its {key} is {old.get(key)!r}, "
+                f"not {new.get(key)!r}. {remedy}"
+            )
+    if stored.get("data_sha256") != record["data_sha256"]:
+        raise InputError(f"{workdir} holds a different run: the data has changed. {remedy}")
+
+
+@contextlib.contextmanager
+def open_run(workdir: Path | None, config: ConfigDict, data_sha256: str = "") -> Iterator[Path]:
+    """Yields a workdir that is empty or holds this same run, locked against other processes.
+
+    Args:
+        workdir: The user's choice; None picks a new folder.
+        config: Stored as config.json.
+        data_sha256: Identifies the data, so that a run does not resume on a changed file.
+    """
+    workdir = workdir or new_workdir(config.experiment)
+    workdir.mkdir(parents=True, exist_ok=True)
+    record = json.loads(json.dumps({"config": config.to_dict(), "data_sha256": data_sha256}))
+    # Hidden files, such as the lock or a file manager's notes, do not make a folder a run.
+    fresh = not any(workdir.glob("[!.]*"))
+    if not fresh:
+        _refuse_other_run(workdir, record)
+    try:
+        lock = filelock.FileLock(workdir / _LOCK).acquire(blocking=False)
+    except filelock.Timeout:
+        raise InputError(f"Another process is running in {workdir}. Wait for it to end.") from None
+    with lock:
+        write_json(workdir / "config.json", record)
+        try:
+            yield workdir
+        except InputError:
+            # A run refused before it learnt anything must not block its own correction.
+            if fresh and not any(workdir.rglob("checkpoints/*")):
+                _forget(workdir)
+            raise
+
+
+def _forget(workdir: Path) -> None:
+    for name in ("config.json", "split.csv"):
+        (workdir / name).unlink(missing_ok=True)
+    shutil.rmtree(workdir / "training", ignore_errors=True)

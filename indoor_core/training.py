@@ -1,0 +1,186 @@
+"""The one training loop. A task brings a model, a loss and batches; the loop owns the rest."""
+
+import contextlib
+import dataclasses
+import logging
+import math
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import optax
+from clu import metrics as clu_metrics
+from clu import parameter_overview
+from flax import nnx
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jaxtyping import Array, Float, PRNGKeyArray, PyTree
+from ml_collections import ConfigDict
+from tensorboardX import SummaryWriter
+from tqdm import tqdm
+
+from indoor_core.checkpoints import Checkpoints, History
+from indoor_core.errors import InputError
+
+_log = logging.getLogger(__name__)
+Scalar = Float[Array, ""]
+Loss = Callable[[Any, PyTree, PRNGKeyArray], tuple[Scalar, dict[str, Scalar]]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Task:
+    """What to train.
+
+    Attributes:
+        model: The network, with its starting weights. It is not changed.
+        loss: Maps (model, batch, key) to the batch's mean loss and other means to report. All
+            randomness, dropout included, must come from the key.
+        batch: Maps a step to NumPy arrays that have the examples on their first axis. It must
+            depend on the step alone: that is what makes a resumed run exact.
+        steps: How many batches to take.
+        validate: Scores the model, in evaluation mode, at each point of the learning curves.
+        name: The label of the progress bar.
+    """
+
+    model: nnx.Module
+    loss: Loss
+    batch: Callable[[int], PyTree]
+    steps: int
+    validate: Callable[[Any], Mapping[str, float]] | None = None
+    name: str = "training"
+
+
+class Fitted(NamedTuple):
+    """The trained model, in evaluation mode, and a row of scores for each report."""
+
+    model: Any
+    history: History
+
+
+def count_parameters(model: nnx.Module) -> int:
+    """The number of trainable values."""
+    return parameter_overview.count_parameters(
+        {str(i): leaf for i, leaf in enumerate(jax.tree.leaves(nnx.state(model, nnx.Param)))}
+    )
+
+
+def _optimizer(options: ConfigDict, steps: int) -> optax.GradientTransformation:
+    if not (options.learning_rate > 0 and 0 <= options.warmup_share < 1 and options.reports > 0):
+        raise InputError("learning_rate and reports must be positive, and warmup_share in [0, 1).")
+    warmup = int(options.warmup_share * steps)
+    schedule = optax.warmup_cosine_decay_schedule(0.0, options.learning_rate, warmup, steps)
+    return optax.chain(
+        optax.clip_by_global_norm(options.clip_norm),
+        optax.adamw(
+            schedule,
+            weight_decay=options.weight_decay,
+            # Biases and normalisation scales are not decayed.
+            mask=lambda params: jax.tree.map(lambda leaf: leaf.ndim > 1, params),
+        ),
+    )
+
+
+def _mesh(batch: PyTree) -> Mesh:
+    """As many devices as divide the batch, so that the result never depends on their number."""
+    size = math.gcd(*(len(leaf) for leaf in jax.tree.leaves(batch)))
+    count = max(n for n in range(1, jax.device_count() + 1) if size % n == 0)
+    if count < jax.device_count():
+        _log.info("A batch of %d uses %d of %d devices.", size, count, jax.device_count())
+    return Mesh(np.array(jax.devices()[:count]), ("data",))
+
+
+def fit(task: Task, options: ConfigDict, seed: int, directory: Path | None = None) -> Fitted:
+    """Trains the task's model, going on from the checkpoint in `directory` if there is one.
+
+    Args:
+        task: What to train.
+        options: As `default_optimizer_config` returns them.
+        seed: Seeds the keys that the loss receives.
+        directory: Gets the checkpoints and TensorBoard files; with None, nothing is written.
+    """
+    if task.steps < 1:
+        raise InputError(f"Training needs at least one step, not {task.steps}.")
+    optimizer = _optimizer(options, task.steps)
+    model = nnx.clone(task.model)
+    model.train()
+    graph, params, rest = nnx.split(model, nnx.Param, ...)
+    # Plain lists of arrays halve the cost of calling the step.
+    params, params_def = jax.tree.flatten(params)
+    rest, rest_def = jax.tree.flatten(rest)
+
+    def merge(params: list[Array], rest: list[Array]) -> Any:
+        return nnx.merge(graph, params_def.unflatten(params), rest_def.unflatten(rest), copy=True)
+
+    def evaluating(state: PyTree) -> Any:
+        model = merge(*jax.device_put((state["params"], state["rest"]), jax.local_devices()[0]))
+        model.eval()
+        return model
+
+    def step(state: PyTree, batch: PyTree, key: PRNGKeyArray, index: int) -> tuple[PyTree, PyTree]:
+        def loss_of(params: list[Array]) -> tuple[Scalar, PyTree]:
+            model = merge(params, state["rest"])
+            loss, scores = task.loss(model, batch, jax.random.fold_in(key, index))
+            rest = jax.tree.leaves(nnx.split(model, nnx.Param, ...)[2])
+            return loss, (rest, {"loss": loss, **scores})
+
+        grads, (rest, scores) = jax.grad(loss_of, has_aux=True)(state["params"])
+        updates, moments = optimizer.update(grads, state["moments"], state["params"])
+        params = optax.apply_updates(state["params"], updates)
+        means = {name: clu_metrics.Average.from_model_output(v) for name, v in scores.items()}
+        return {"params": params, "rest": rest, "moments": moments}, means
+
+    mesh = _mesh(task.batch(0))
+    everywhere, split = (NamedSharding(mesh, PartitionSpec(*axes)) for axes in ((), ("data",)))
+    run_step = jax.jit(
+        step,
+        in_shardings=(everywhere, split, everywhere, everywhere),
+        out_shardings=everywhere,
+        donate_argnums=0,
+    )
+    merge_means = jax.jit(lambda old, new: {name: old[name].merge(new[name]) for name in old})
+    state = jax.jit(
+        lambda params, rest: {"params": params, "rest": rest, "moments": optimizer.init(params)},
+        out_shardings=everywhere,
+    )(*jax.device_get((params, rest)))
+    key = jax.random.key(seed)
+
+    with contextlib.ExitStack() as stack:
+        history: History = []
+        if directory is not None:
+            checkpoints = stack.enter_context(Checkpoints(directory / "checkpoints"))
+            state, history = checkpoints.restore(state)
+            board = stack.enter_context(SummaryWriter(str(directory / "tensorboard")))
+        done = int(history[-1]["step"]) if history else 0
+        if 0 < done < task.steps:
+            _log.info("Resuming %s from step %d.", task.name, done)
+        bar = stack.enter_context(
+            tqdm(desc=task.name, total=task.steps, initial=done, unit="step", disable=None)
+        )
+        report_every = math.ceil(task.steps / options.reports)
+        saved_at_s = time.monotonic()
+        while done < task.steps:
+            totals = None
+            for index in range(done, done := min(done + report_every, task.steps)):
+                state, means = run_step(state, task.batch(index), key, index)
+                totals = means if totals is None else merge_means(totals, means)
+                bar.update()
+            row = {name: float(mean.compute()) for name, mean in (totals or {}).items()}
+            if not math.isfinite(row["loss"]):
+                raise InputError(f"The loss diverged by step {done}. Lower the learning rate.")
+            if task.validate is not None:
+                scores = task.validate(evaluating(state))
+                row |= {f"validation/{name}": float(value) for name, value in scores.items()}
+            history.append({"step": done, **row})
+            bar.set_postfix(loss=f"{row['loss']:.3f}", refresh=False)
+            if bar.disable:  # Not a terminal: a log gets lines instead.
+                _log.info("%s: step %d of %d, loss %.3f", task.name, done, task.steps, row["loss"])
+            if directory is None:
+                continue
+            for name, value in row.items():
+                board.add_scalar(name, value, done)
+            if done == task.steps or time.monotonic() - saved_at_s >= options.checkpoint_every_s:
+                checkpoints.save(done, state, history)
+                saved_at_s = time.monotonic()
+    return Fitted(evaluating(state), history)
