@@ -1,0 +1,95 @@
+"""The polygons of one floor, in metres."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+from jaxtyping import Float64, Int, Shaped
+
+from indoor_core import geo
+from indoor_core.errors import InputError
+from indoor_core.files import PathLike, read_json
+
+# Files misdeclare their reference system, so size decides: no building is this small in metres.
+_WIDEST_IN_DEGREES = 2.0
+
+
+@dataclass(frozen=True, eq=False)
+class FloorPlan:
+    """Rooms, corridors and walls, in the order of their file.
+
+    Attributes:
+        polygons: Valid shapely polygons and multipolygons, in metres.
+        properties: Each polygon's GeoJSON properties.
+        crs: The projection of the polygons, if they were given in degrees.
+    """
+
+    polygons: Shaped[np.ndarray, " polygon"]
+    properties: tuple[Mapping[str, Any], ...]
+    crs: str | None = None
+
+    @classmethod
+    def from_geojson(cls, path: PathLike, crs: str | None = None) -> "FloorPlan":
+        """Reads the polygons of a GeoJSON file, and skips its points and lines.
+
+        Metres stay as they are. Degrees become `crs`, by default their own UTM zone; or, beside
+        an Indoor Location Competition `floor_info.json`, the frame of that floor's waypoints.
+        """
+        polygons, properties = _read_polygons(path)
+        corners = shapely.total_bounds(polygons).reshape(2, 2)
+        if not geo.could_be_degrees(corners) or np.ptp(corners, axis=0).max() > _WIDEST_IN_DEGREES:
+            return cls(polygons, properties)
+        if (info := Path(path).with_name("floor_info.json")).is_file():
+            low, high = shapely.bounds(polygons[0]).reshape(2, 2)
+            scale = _floor_size_m(info) / (high - low)
+            return cls(shapely.transform(polygons, lambda xy: (xy - low) * scale), properties)
+        target = crs or geo.utm_crs(corners)
+        polygons = shapely.transform(polygons, lambda xy: geo.reproject(xy, geo.LON_LAT, target))
+        return cls(polygons, properties, target)
+
+    @functools.cached_property
+    def _tree(self) -> shapely.STRtree:
+        return shapely.STRtree(self.polygons)
+
+    def polygon_at(self, xy_m: Float64[np.ndarray, "point 2"]) -> Int[np.ndarray, " point"]:
+        """The smallest polygon that holds each point, so a room before its floor; -1 for none."""
+        point, polygon = self._tree.query(shapely.points(xy_m), predicate="intersects")
+        order = np.lexsort((polygon, shapely.area(self.polygons)[polygon]))
+        inside, smallest = np.unique(point[order], return_index=True)
+        found = np.full(len(xy_m), -1)
+        found[inside] = polygon[order][smallest]
+        return found
+
+
+def _read_polygons(path: PathLike) -> tuple[np.ndarray, tuple[Mapping[str, Any], ...]]:
+    document = read_json(path)
+    try:
+        features = [
+            feature
+            for feature in document.get("features", [document])
+            if (feature.get("geometry") or {}).get("type") in ("Polygon", "MultiPolygon")
+        ]
+        shapes = [shapely.geometry.shape(feature["geometry"]) for feature in features]
+        polygons = shapely.make_valid(
+            shapely.force_2d(np.array(shapes, dtype=object)),
+            method="structure",
+            keep_collapsed=False,
+        )
+    except (AttributeError, LookupError, TypeError, ValueError, shapely.errors.ShapelyError) as e:
+        raise InputError(f"{path} is not a GeoJSON feature collection: {e}") from None
+    kept = np.flatnonzero(~shapely.is_empty(polygons))
+    if not len(kept):
+        raise InputError(f"{path} has no polygons. A floor plan draws its rooms as polygons.")
+    return polygons[kept], tuple(features[i].get("properties") or {} for i in kept)
+
+
+def _floor_size_m(path: Path) -> Float64[np.ndarray, "2"]:
+    info = read_json(path)
+    try:
+        return np.array([info["map_info"]["width"], info["map_info"]["height"]], dtype=float)
+    except (LookupError, TypeError, ValueError):
+        raise InputError(f"{path} needs map_info.width and map_info.height, in metres.") from None

@@ -1,0 +1,1 @@
+"""Simulated 5G fixes, radio signals and gait."""
