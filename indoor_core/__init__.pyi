@@ -9,3 +9,11 @@ from .track_files import (
     read_tracks as read_tracks,
     write_tracks as write_tracks,
 )
+from .recording import Pressure as Pressure
+from .recording_formats import (
+    find_recordings as find_recordings,
+    is_recording as is_recording,
+    read_recording as read_recording,
+)
+from .recording_formats.plain import write_recording as write_recording
+from .recording_formats.waypoints import read_waypoints as read_waypoints

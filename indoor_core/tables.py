@@ -30,7 +30,7 @@ Column = str | int
 
 _BRACKETED_UNIT = re.compile(r"(.+?)\s*[(\[](.*)[)\]]")
 _TRAILING_UNIT = re.compile(
-    r"(.+?)[\s_/]+(s|sec|seconds|[mnuµμ]s|m|met(?:er|re)s|[cm]m|ft|dbm|mhz|deg|rad"
+    r"(.+?)[\s_/]+(m/s\S*|(?:deg|rad)[/_]s|s|sec|seconds|[mnuµμ]s|m|met(?:er|re)s|[cm]m|ft|dbm|mhz|deg|rad"
     r"|g|mps2|radps|dps|ut|[hk]?pa|mbar|m2)"
 )
 _PER_SECOND = {"s": 1, "sec": 1, "seconds": 1, "min": 1 / 60, "ms": 1e3, "us": 1e6, "ns": 1e9}
@@ -136,9 +136,7 @@ class Table:
 
     def labels(self, column: Column) -> Shaped[np.ndarray, " row"]:
         """The text as typed, with None for an empty cell."""
-        distinct = pc.dictionary_encode(self._cells[column].combine_chunks())
-        names = np.array([*tables_cells.to_text(distinct.dictionary).to_pylist(), None], object)
-        return names[distinct.indices.fill_null(-1).to_numpy()]
+        return tables_cells.to_labels(self._cells[column])
 
     def error(self, row: int, column: Column | None, problem: str) -> InputError:
         """An error that names the file's line for a row, counted from 0."""
@@ -245,6 +243,16 @@ def read_table(
         raise InputError(f"{file.name} is over the limit of {MAX_COLUMNS:,} columns.")
     columns = _without_empty_rows(_parse(file, layout)).columns
     return Table(file, layout, _name_columns(columns, layout, file.name), text)
+
+
+def read_header(source: PathLike | bytes, *, name: str | None = None) -> Table:
+    """A table with a file's columns and no rows: a quick way to learn what kind of file it is."""
+    file = _Source(source, name)
+    with decoded(file.open(), file.name) as lines:
+        layout = find_layout(lines, file.name, None)
+    titles = [title.strip() for title in layout.header or () if title.strip()]
+    no_cells = pa.chunked_array([], pa.string())
+    return Table(file, layout, dict.fromkeys(titles or range(layout.width), no_cells), ())
 
 
 def _parse(file: _Source, layout: Layout) -> pa.Table:

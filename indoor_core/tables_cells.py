@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from jaxtyping import Float64
+from jaxtyping import Float64, Shaped
 from pandas.tseries.api import guess_datetime_format
 
 Cells = pa.Array | pa.ChunkedArray
@@ -38,6 +38,13 @@ def to_text(cells: Cells) -> Cells:
     if pc.any(pc.starts_with(cells, "'")).as_py():
         cells = pc.replace_substring_regex(cells, f"^'({_FORMULA})", r"\1")
     return pc.if_else(pc.equal(cells, ""), None, cells)
+
+
+def to_labels(cells: Cells) -> Shaped[np.ndarray, " row"]:
+    """The text as Python strings, one object for each distinct label, with None if empty."""
+    distinct = pc.dictionary_encode(_whole(cells))
+    names = np.array([*to_text(distinct.dictionary).to_pylist(), None], object)
+    return names[distinct.indices.fill_null(-1).to_numpy()]
 
 
 def find_decimal_mark(cells: Cells) -> str | None:

@@ -1,0 +1,81 @@
+"""Gathers WiFi readings, one a row, into scans."""
+
+import itertools
+import logging
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float64, Shaped
+
+from indoor_core.errors import InputError
+from indoor_core.recording import Scan
+from indoor_core.tables import Table
+
+TIME = ("time", "timestamp", "timestamps", "t", "datetime", "seconds_elapsed")
+BSSID = ("bssid", "mac", "mac_address")
+RSS = ("rssi", "rss", "level", "signal_strength", "signal", "dbm")
+_NOT_HEARD = 100
+_SAME_SCAN_S = 0.1  # Some apps stamp each row as they write it.
+_log = logging.getLogger(__name__)
+
+
+def make_scans(
+    name: object,
+    time_s: Float64[np.ndarray, " reading"],
+    bssids: Shaped[np.ndarray, " reading"],
+    rss_dbm: Float64[np.ndarray, " reading"],
+    last_seen_s: Float64[np.ndarray, " reading"] | None = None,
+) -> tuple[Scan, ...]:
+    """One scan for each distinct time, in order; it is empty if none of its readings is in dBm."""
+    codes, distinct = pd.factorize(bssids)
+    heard = (rss_dbm < 0) & (codes >= 0)
+    wrong = np.count_nonzero((rss_dbm >= 0) & (rss_dbm != _NOT_HEARD))
+    if wrong and not heard.any():
+        raise InputError(f"{name}: no signal strength is negative. Give them in dBm, such as -61.")
+    if wrong:
+        _log.info("%s: left out %d WiFi readings that are not in dBm.", name, wrong)
+    # Of two readings of one access point in a scan, the fresher or stronger comes last and stays.
+    keys = (rss_dbm, time_s) if last_seen_s is None else (rss_dbm, last_seen_s, time_s)
+    order = np.lexsort(keys)
+    order = order[heard[order]]
+    scan_s = np.unique(time_s)
+    edges = np.append(np.searchsorted(time_s[order], scan_s), len(order)).tolist()
+    names = np.array([bssid.strip().lower() for bssid in distinct], object)[codes[order]].tolist()
+
+    def by_scan(values: np.ndarray) -> list[dict[str, float]]:
+        pairs = zip(names, values[order].tolist(), strict=True)
+        return [dict(itertools.islice(pairs, b - a)) for a, b in itertools.pairwise(edges)]
+
+    if last_seen_s is None:
+        return tuple(map(Scan, scan_s.tolist(), by_scan(rss_dbm)))
+    seen_s = np.where(np.isnan(last_seen_s), time_s, last_seen_s)
+    return tuple(map(Scan, scan_s.tolist(), by_scan(rss_dbm), by_scan(seen_s)))
+
+
+def read_scans(table: Table) -> tuple[Scan, ...]:
+    """Reads `time, bssid, rssi`, and optionally `scan` and `last_seen`."""
+    time, bssid, rss = table.require(*TIME), table.require(*BSSID), table.require(*RSS)
+    time_s = table.times_s(time)
+    if np.isnan(time_s).any():
+        raise table.error(int(np.isnan(time_s).argmax()), time, "the time is empty")
+    order = np.argsort(time_s, kind="stable")
+    if (scan := table.find("scan", "scan_id")) is not None:
+        numbers = pd.factorize(table.labels(scan))[0][order]
+        starts = np.diff(numbers, prepend=-2) != 0
+    else:
+        starts = np.diff(time_s[order], prepend=-np.inf) > _SAME_SCAN_S
+    time_s[order] = time_s[order][starts][np.cumsum(starts) - 1]
+    seen = table.find("last_seen")
+    seen_s = None if seen is None else table.times_s(seen)
+    return make_scans(table.name, time_s, table.labels(bssid), table.numbers(rss), seen_s)
+
+
+def scans_frame(scans: tuple[Scan, ...]) -> pd.DataFrame:
+    """The table that `read_scans` reads. An empty scan is a row without an access point."""
+    rows = [
+        (number, scan.time_s, bssid, rss_dbm, (scan.last_seen_s or {}).get(bssid, np.nan))
+        for number, scan in enumerate(scans)
+        for bssid, rss_dbm in scan.rss_dbm.items() or [("", np.nan)]
+    ]
+    frame = pd.DataFrame(rows, columns=["scan", "time", "bssid", "rssi", "last_seen"])
+    return frame.drop(columns="last_seen") if frame["last_seen"].isna().all() else frame
