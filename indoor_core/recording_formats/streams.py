@@ -142,9 +142,11 @@ def _check_gravity(name: object, acc: Stream) -> None:
 
 
 def _upright(name: object, attitude: Stream, time_s: np.ndarray, acc: np.ndarray) -> np.ndarray:
-    if not np.allclose(np.linalg.norm(attitude.values, axis=1), 1, atol=0.1):
+    # A logger that averaged q with -q leaves the odd row of next to no length.
+    unit = np.abs(np.linalg.norm(attitude.values, axis=1) - 1) < 0.1
+    if unit.mean() < 0.9:
         raise InputError(f"{name}: the attitude is not a unit quaternion. Correct or remove it.")
-    wxyz = quaternions.interpolate(time_s, *attitude)
+    wxyz = quaternions.interpolate(time_s, attitude.time_s[unit], attitude.values[unit])
     if not points_up(wxyz, acc):
         raise InputError(
             f"{name}: the attitude does not turn the acceleration upwards. Check the quaternion's"
