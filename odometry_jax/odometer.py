@@ -1,0 +1,226 @@
+"""A trained network with its calibration: IMU in, a track with covariances out."""
+
+import dataclasses
+import functools
+import logging
+import math
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from flax import nnx
+
+from indoor_core.errors import InputError
+from indoor_core.files import PathLike
+from indoor_core.model_folder import ModelPart, load_part, save_model, weights_of, with_weights
+from indoor_core.recording import Imu, Recording
+from indoor_core.shapes import bucket, pad_to
+from indoor_core.track import Track
+from odometry_jax import equivariant, resnet18, safeguards  # noqa: F401  They register networks.
+from odometry_jax.features import WIDTH, Features, FeatureStream, Stretch, imu_of
+from odometry_jax.networks import NETWORKS, Motion, VelocityNetwork
+
+PART_NAME = "odometer"
+SHIPPED = Path(__file__).with_name("weights")
+
+_log = logging.getLogger(__name__)
+_BLOCK_STEPS = 512
+_GAP_SPEED_MPS = 1.0  # Per axis: how fast the walker may have gone while nothing was recorded.
+_REST_SPREAD_M2PS = 1e-6
+
+
+def build_network(options: Mapping[str, Any], seed: int = 0) -> VelocityNetwork:
+    """The untrained network that `config.model` describes."""
+    fields = {key: value for key, value in options.items() if key != "name"}
+    network_class: Any = NETWORKS[options["name"]]
+    try:
+        return network_class(**fields, rngs=nnx.Rngs(seed))
+    except TypeError as error:
+        raise InputError(
+            f"The settings do not suit the network {options['name']}: {error}"
+        ) from error
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _predict(graph: Any, structure: Any, leaves: list[jax.Array], features: Features) -> Motion:
+    return nnx.merge(graph, structure.unflatten(leaves))(features[None])
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Odometer:
+    """Dead reckoning from a phone's IMU. Get one from `load` or `train_odometer`.
+
+    Attributes:
+        network: The velocity network, in evaluation mode.
+        model: Its name and settings, as in `config.model`.
+        attitude: Where the attitude comes from; see `FeatureStream`.
+        heading_offset_rad: The turn from the phone's world to the map of the training labels, or
+            None if they showed no common one. Tracks are turned by it.
+        spread_scale: The factor on the network's covariance that suited held-out walks.
+        familiar: The ways of carrying the phone that training saw; with None, all are trusted.
+    """
+
+    network: VelocityNetwork
+    model: Mapping[str, Any]
+    attitude: str = "auto"
+    heading_offset_rad: float | None = None
+    spread_scale: float = 1.0
+    familiar: safeguards.Styles | None = None
+
+    @classmethod
+    def load(cls, directory: PathLike | None = None) -> "Odometer":
+        """Reads the odometer in a run's workdir, or with None the one that ships."""
+        description, arrays = load_part(SHIPPED if directory is None else directory, PART_NAME)
+        try:
+            network = with_weights(lambda: build_network(description["model"]), arrays)
+            return cls(network, **description, familiar=arrays.get("familiar"))
+        except (KeyError, TypeError) as error:
+            raise InputError(f"The odometer in {directory} is damaged. Copy it again.") from error
+
+    def to_part(self) -> ModelPart:
+        """What `save_model` stores, under the name `PART_NAME`, beside a model's other parts."""
+        description = {
+            "model": dict(self.model),
+            "attitude": self.attitude,
+            "heading_offset_rad": self.heading_offset_rad,
+            "spread_scale": self.spread_scale,
+        }
+        familiar = {} if self.familiar is None else {"familiar": self.familiar}
+        return ModelPart(description, weights_of(self.network) | familiar)
+
+    def save(self, directory: PathLike) -> None:
+        """Writes a model folder that holds this odometer alone."""
+        save_model(directory, {PART_NAME: self.to_part()})
+
+    def with_attitude(self, source: str) -> "Odometer":
+        """The same odometer with another source of attitude."""
+        return dataclasses.replace(self, attitude=source)
+
+    def stream(self) -> "OdometryStream":
+        """Starts a walk whose IMU arrives in pieces."""
+        return OdometryStream(self)
+
+    def track(self, recording: Recording) -> Track:
+        """The walk from (0, 0), with the covariance of each step. It reads the IMU alone."""
+        imu, stream = imu_of(recording), self.stream()
+        track = _joined([stream.push(imu), stream.finish()])
+        if not len(track):
+            raise InputError(f"Every IMU sample of {recording.name} lacks a value.")
+        if stream.gap_s:
+            _log.info("%s: the track stands still in %.1f s of gaps.", recording.name, stream.gap_s)
+        return dataclasses.replace(track, name=recording.name)
+
+    @functools.cached_property
+    def _parts(self) -> tuple[Any, Any, list[jax.Array]]:
+        graph, state = nnx.split(self.network)
+        leaves, structure = jax.tree.flatten(state)
+        return graph, structure, leaves
+
+    def _predict(self, features: Features, steps: int) -> tuple[np.ndarray, np.ndarray]:
+        motion = _predict(*self._parts, pad_to(features, steps * self.network.stride))
+        return np.asarray(motion.velocity_mps, float)[0], np.asarray(motion.spread_m2ps, float)[0]
+
+
+def _joined(tracks: Iterable[Track]) -> Track:
+    rows = [(track.time_s, track.xy_m, track.step_cov_m2) for track in tracks]
+    nothing = (np.zeros(0), np.zeros((0, 2)), np.zeros((0, 2, 2)))
+    time_s, xy_m, step_cov_m2 = map(np.concatenate, zip(nothing, *rows, strict=True))
+    return Track(time_s, xy_m, step_cov_m2=step_cov_m2)
+
+
+class OdometryStream:
+    """Takes a walk's IMU piece by piece, in constant memory, and returns the rows of its track.
+
+    A row comes out once and never changes. With the default network that is as soon as the samples
+    reach 0.3 s past it, whatever the sizes of the pieces.
+
+    Attributes:
+        gap_s: How much of the walk so far fell in gaps.
+    """
+
+    def __init__(self, odometer: Odometer) -> None:
+        self._odometer, self._network = odometer, odometer.network
+        self._features: FeatureStream | None = FeatureStream(
+            self._network.rate_hz, odometer.attitude
+        )
+        history_steps = math.ceil(safeguards.HISTORY_S / self._network.step_s)
+        self._context = max(self._network.context_steps, history_steps)
+        # Two sizes of block, so two compilations: one for live use and one for files.
+        self._small = bucket(self._context + self._network.lookahead_steps + 8)
+        self._large = max(_BLOCK_STEPS, 4 * self._small)
+        cos, sin = (f(odometer.heading_offset_rad or 0.0) for f in (math.cos, math.sin))
+        self._to_map = np.array([[cos, -sin], [sin, cos]])
+        self._xy_m = np.zeros(2)
+        self._start_s: float | None = None
+        self._done = 0  # Steps of this stretch that have come out.
+        self._buffer = np.zeros((0, WIDTH), np.float32)  # Their context, and all that follows.
+        self.gap_s = 0.0
+
+    def push(self, imu: Imu) -> Track:
+        """The rows, perhaps none, that these samples complete."""
+        return _joined(self._advance(self._open().push(imu)))
+
+    def finish(self) -> Track:
+        """Ends the walk, and returns the rows that were waiting for later samples."""
+        stretches, self._features = self._open().finish(), None
+        return _joined([*self._advance(stretches), *self._steps(waiting=0)])
+
+    def _open(self) -> FeatureStream:
+        if self._features is None:
+            raise InputError("This stream has finished. Call `stream()` for another walk.")
+        return self._features
+
+    def _advance(self, stretches: Iterable[Stretch]) -> Iterable[Track]:
+        for start_s, features in stretches:
+            if start_s != self._start_s:
+                yield from self._steps(waiting=0)
+                yield self._begin(start_s)
+            self._buffer = np.concatenate([self._buffer, features])
+            yield from self._steps(waiting=self._network.lookahead_steps)
+
+    def _begin(self, start_s: float) -> Track:
+        """The first row of a stretch: no move is made up, but the doubt grows with the gap."""
+        gap_s = 0.0
+        if self._start_s is not None:
+            gap_s = start_s - self._start_s - self._done * self._network.step_s
+        self.gap_s += gap_s
+        self._start_s, self._done, self._buffer = start_s, 0, self._buffer[:0]
+        cov_m2 = (_GAP_SPEED_MPS * gap_s) ** 2 * np.eye(2)
+        return Track(np.array([start_s]), self._xy_m[None], step_cov_m2=cov_m2[None])
+
+    def _steps(self, waiting: int) -> Iterable[Track]:
+        """All the buffer's new steps but the last `waiting`."""
+        stride, lookahead = self._network.stride, self._network.lookahead_steps
+        while (held := len(self._buffer) // stride) - waiting > min(self._done, self._context):
+            first = min(self._done, self._context)
+            size = self._small if held < self._small else self._large
+            end = held - waiting if held < size else size - lookahead
+            block = self._buffer[: min(held, size) * stride]
+            yield self._integrate(*self._guarded_motion(block, size, slice(first, end)))
+            self._buffer = self._buffer[max(end - self._context, 0) * stride :]
+
+    def _guarded_motion(
+        self, block: Features, size: int, wanted: slice
+    ) -> tuple[np.ndarray, np.ndarray]:
+        odometer = self._odometer
+        velocity_mps, spread_m2ps = (part[wanted] for part in odometer._predict(block, size))
+        resting, style = (
+            part[wanted] for part in safeguards.describe_carriage(block, self._network)
+        )
+        spread_m2ps = odometer.spread_scale * spread_m2ps
+        if odometer.familiar is not None:
+            doubt = safeguards.UNFAMILIAR_SPREAD_M2PS * safeguards.novelty(style, odometer.familiar)
+            spread_m2ps += doubt[:, None, None] * np.eye(2)
+        velocity_mps[resting], spread_m2ps[resting] = 0.0, _REST_SPREAD_M2PS * np.eye(2)
+        return velocity_mps, spread_m2ps
+
+    def _integrate(self, velocity_mps: np.ndarray, spread_m2ps: np.ndarray) -> Track:
+        network, turn = self._network, self._to_map
+        number = self._done + 1 + np.arange(len(velocity_mps))
+        xy_m = self._xy_m + np.cumsum(velocity_mps @ turn.T, axis=0) * network.step_s
+        self._done, self._xy_m = int(number[-1]), xy_m[-1].copy()
+        time_s = self._start_s + number * network.stride / network.rate_hz
+        cov_m2 = turn @ spread_m2ps @ turn.T * network.step_s
+        return Track(time_s, xy_m, step_cov_m2=(cov_m2 + cov_m2.swapaxes(1, 2)) / 2)

@@ -1,0 +1,70 @@
+"""Two rules that hold whatever a network says: rest is rest, and the unfamiliar is uncertain."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+from odometry_jax.features import ACC, GYRO, ROTATION, Features
+from odometry_jax.networks import VelocityNetwork
+
+HISTORY_S = 2.0
+# The spread of a velocity that is 0.5 m/s off for ten seconds on end.
+UNFAMILIAR_SPREAD_M2PS = 0.5**2 * 10 / 2
+
+_REST_S = 1.0
+_REST_ACC_MPS2, _REST_GYRO_RADPS = 0.08, 0.02
+_TILT_CELL, _LOG_SHAKE_CELL = 0.25, 0.6
+_MIN_CELL_SHARE = 1e-3
+
+Styles = Float[np.ndarray, "styles 5"]
+
+
+class Carriage(NamedTuple):
+    """How the phone is carried at each step.
+
+    Attributes:
+        resting: Whether it lies still.
+        style: Its tilt, and how hard it bounces and rocks, in units of a noticeable difference.
+    """
+
+    resting: Bool[np.ndarray, " steps"]
+    style: Float[np.ndarray, "steps 5"]
+
+
+def describe_carriage(features: Features, network: VelocityNetwork) -> Carriage:
+    """Looks `HISTORY_S` back from each step, and no further ahead than the network."""
+    steps = len(features) // network.stride
+    rows = features[: steps * network.stride].reshape(steps, network.stride, features.shape[1])
+    rows = np.einsum("srf->sf", rows).astype(float) / network.stride
+    signals = np.c_[rows[:, ACC], rows[:, GYRO], rows[:, ROTATION][:, 6:]]
+    sums = np.cumsum(np.pad(np.c_[signals, signals**2], ((1, 0), (0, 0))), axis=0)
+    end = np.minimum(np.arange(steps) + 1 + network.lookahead_steps, steps)
+
+    def mean_and_variance(span_s: float) -> tuple[np.ndarray, np.ndarray]:
+        start = np.maximum(end - max(2, round(span_s / network.step_s)), 0)
+        mean, square = np.hsplit((sums[end] - sums[start]) / (end - start)[:, None], 2)
+        return mean, np.maximum(square - mean**2, 0)
+
+    _, variance = mean_and_variance(_REST_S)
+    resting = variance[:, ACC].sum(axis=1) < _REST_ACC_MPS2**2
+    resting &= variance[:, GYRO].sum(axis=1) < _REST_GYRO_RADPS**2
+    mean, variance = mean_and_variance(HISTORY_S)
+    up = np.c_[np.abs(mean[:, 6]), mean[:, 7:]]  # Left and right are alike.
+    shake = np.sqrt(np.c_[variance[:, 2], variance[:, 3] + variance[:, 4]]) + [0.3, 0.1]
+    return Carriage(resting, np.c_[up / _TILT_CELL, np.log(shake) / _LOG_SHAKE_CELL])
+
+
+def common_styles(stretches: Iterable[Features], network: VelocityNetwork) -> Styles:
+    """The ways of carrying a phone that the data shows for more than a moment."""
+    styles = np.concatenate([describe_carriage(part, network).style for part in stretches])
+    cells, counts = np.unique(np.rint(styles).astype(int), axis=0, return_counts=True)
+    return cells[counts >= _MIN_CELL_SHARE * len(styles)].astype(np.float32)
+
+
+def novelty(style: Float[np.ndarray, "steps 5"], familiar: Styles) -> Float[np.ndarray, " steps"]:
+    """From 0 within one unit of a familiar style to 1 at two units from them all."""
+    squares = (familiar**2).sum(axis=1) - 2 * style @ familiar.T
+    nearest = np.sqrt(np.maximum(squares.min(axis=1) + (style**2).sum(axis=1), 0))
+    return np.clip(nearest - 1, 0, 1) ** 2
