@@ -1,0 +1,10 @@
+from .config import default_config as default_config
+from .datasets import DATASETS as DATASETS
+from .datasets import SurveyBuilder as SurveyBuilder
+from .encoders import ENCODERS as ENCODERS
+from .encoders import Encoded as Encoded
+from .locator import Locator as Locator
+from .scans import Scans as Scans
+from .survey import Survey as Survey
+from .survey_files import read_survey as read_survey
+from .training import train_locator as train_locator

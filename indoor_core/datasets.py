@@ -47,9 +47,10 @@ class FileBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):
         self.source = Path(source)
         self.sha256 = content_sha256(source)
         # A new release, or an edit to the builder's own file, may read the same bytes differently.
-        reader = importlib.metadata.version("hytra-jax")
-        if (code := Path(inspect.getfile(self.splits))).is_file():
-            reader += f"-{content_sha256(code)[:8]}"
+        methods = inspect.getmembers(type(self), inspect.isfunction)
+        own = {Path(method.__code__.co_filename) for _, method in methods}
+        code_sha256 = content_sha256(*sorted(filter(Path.is_file, own)))
+        reader = f"{importlib.metadata.version('hytra-jax')}-{code_sha256[:8]}"
         self._root = cache_dir() / "datasets" / f"{self.sha256[:24]}-{reader}"
         # TFDS's default format needs TensorFlow, and its Parquet writer loses records.
         super().__init__(data_dir=self._root, file_format="array_record")

@@ -1,0 +1,64 @@
+"""Choosing the scans that a locator is calibrated on.
+
+A random tenth repeats the training scans' phones and places, so it flatters every model.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Int
+
+from hytra_jax.site import Targets
+from hytra_jax.survey import Survey
+
+_LEAST_KEPT = 0.5
+
+
+class Holdout(NamedTuple):
+    """Which scans are held out, and what sets them apart, such as "phones"."""
+
+    held: Bool[np.ndarray, " scan"]
+    kind: str
+
+
+def _number(*columns: np.ndarray) -> Int[np.ndarray, " scan"]:
+    frame = pd.DataFrame(dict(enumerate(columns)))
+    return frame.groupby(list(frame), sort=False, dropna=False).ngroup().to_numpy()
+
+
+def _whole_groups(
+    group: Int[np.ndarray, " scan"], stratum: Int[np.ndarray, " scan"], share: float, seed: int
+) -> Bool[np.ndarray, " scan"]:
+    """Holds out random groups, up to about `share`, while every stratum keeps most of its scans."""
+    spare = np.bincount(stratum) * (1 - _LEAST_KEPT)
+    members = pd.Series(stratum).groupby(group).indices
+    held, count = np.zeros(len(group), bool), 0
+    for choice in np.random.default_rng(seed).permutation(len(members)):
+        rows = members[choice]
+        strata, cost = np.unique(stratum[rows], return_counts=True)
+        if count + len(rows) <= 1.5 * share * len(group) and (cost <= spare[strata]).all():
+            spare[strata] -= cost
+            held[rows], count = True, count + len(rows)
+        if count >= share * len(group):
+            break
+    return held
+
+
+def choose_holdout(survey: Survey, targets: Targets, share: float, seed: int) -> Holdout:
+    """Holds out phones, else users, else places, else the last scans of each room or floor."""
+    stratum = _number(targets.floor, targets.room)
+    candidates = [
+        # Rooms that one phone alone surveyed would otherwise rule every phone out.
+        (kind, _number(survey.keys(column)), targets.floor if survey.has("x") else stratum)
+        for kind, column in (("phones", "device"), ("users", "user"))
+    ]
+    candidates.append(("places", _number(targets.floor, *targets.xy_m.T), stratum))
+    for kind, group, strata in candidates:
+        held = _whole_groups(group, strata, share, seed)
+        if held.mean() >= share / 2:
+            return Holdout(held, kind)
+    time_s = survey.labels.reindex(columns=["time"])["time"].astype(float).fillna(0)
+    by_stratum = time_s.groupby(stratum)
+    late = by_stratum.rank(method="first") > np.ceil(by_stratum.transform("size") * (1 - share))
+    return Holdout(late.to_numpy(), "times" if survey.has("time") else "rows")

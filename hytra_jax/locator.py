@@ -1,0 +1,144 @@
+"""From scans to fixes in the user's own labels and coordinates."""
+
+import dataclasses
+import functools
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float32
+from ml_collections import ConfigDict
+
+from hytra_jax.calibration import Calibration
+from hytra_jax.estimate import Estimator
+from hytra_jax.knn import Arrays, Neighbours
+from hytra_jax.network_estimator import NetworkEstimator
+from hytra_jax.scans import Scans
+from hytra_jax.site import Label, Site
+from hytra_jax.survey import Survey
+from indoor_core import geo
+from indoor_core.errors import InputError
+from indoor_core.files import PathLike
+from indoor_core.model_folder import ModelPart, load_part, save_model
+
+ScansLike = Survey | Scans | Iterable[Mapping[str, float]]
+_PLAIN_INTEGER = re.compile(r"0|-?[1-9]\d{0,17}")
+
+
+def _column(labels: Iterable[Label]) -> Any:
+    """Labels to index, as integers if that is what a table of them would be read as."""
+    names = [str(label) for label in labels]
+    if all(map(_PLAIN_INTEGER.fullmatch, names)):
+        return pd.array(list(map(int, names)), dtype="Int64")
+    return pd.array(names, dtype="str")
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Locator:
+    """A trained WiFi locator: the network or the k-NN baseline.
+
+    Attributes:
+        site: What it can name.
+        estimator: How it finds them.
+        calibration: What makes its `sigma`, `radius` and `confidence` hold.
+        config: The `model` section of the config that made it.
+        reminders: A few labelled scans, by which fine-tuning remembers what is not surveyed anew.
+    """
+
+    site: Site
+    estimator: Estimator
+    calibration: Calibration
+    config: ConfigDict
+    reminders: Arrays = dataclasses.field(default_factory=dict)
+
+    @classmethod
+    def load(cls, directory: PathLike) -> Self:
+        """Loads the locator from a run's workdir, or from the model folder in it."""
+        description, arrays = load_part(directory, "locator")
+        try:
+            site, config = Site.from_json(description["site"]), ConfigDict(description["config"])
+            estimator = (
+                Neighbours.restore(arrays, site, config.neighbours)
+                if config.method == "knn"
+                else NetworkEstimator.restore(arrays, site, config)
+            )
+            calibration = Calibration(**description["calibration"])
+        except (AttributeError, KeyError, TypeError) as error:
+            raise InputError(f"The locator in {directory} is damaged: {error}.") from error
+        reminders = {name: array for name, array in arrays.items() if name.startswith("scans.")}
+        return cls(site, estimator, calibration, config, reminders)
+
+    def to_part(self) -> ModelPart:
+        """The locator as a model folder stores it."""
+        description = {
+            "config": self.config.to_dict(),
+            "calibration": self.calibration._asdict(),
+            "site": self.site.to_json(),
+        }
+        return ModelPart(description, self.reminders | self.estimator.arrays())
+
+    def save(self, directory: PathLike) -> None:
+        """Writes `directory`/model, which must not exist yet."""
+        save_model(directory, {"locator": self.to_part()})
+
+    def known(self, scans: ScansLike) -> Scans:
+        """The scans without the access points that the survey never heard."""
+        if isinstance(scans, Survey):
+            scans = scans.scans
+        elif not isinstance(scans, Scans):
+            scans = Scans.from_dicts(scans)
+        return scans.known_to(self.site.vocabulary)
+
+    @functools.cached_property
+    def _label_columns(self) -> dict[str, Any]:
+        site = self.site
+        buildings, floors = zip(*site.floors, strict=True)
+        labels = {"building": buildings, "floor": floors, "room": [name for _, name in site.rooms]}
+        return {level: _column(labels[level]) for level in site.levels}
+
+    def locate(self, scans: ScansLike) -> pd.DataFrame:
+        """One row a scan, in order.
+
+        Args:
+            scans: Mappings of access point name to dBm, or what `read_survey` returns.
+
+        Returns:
+            `scan, status, building, floor, room, x, y, sigma, radius, confidence`, less what the
+            survey did not label, plus `time` if the scans have it. A scan that heard no known
+            access point has the status "unknown" and no place.
+        """
+        known, site = self.known(scans), self.site
+        estimate, ok = self.estimator.estimate(known), known.counts > 0
+        survey = scans if isinstance(scans, Survey) else None
+        named = survey is not None and survey.has("scan")
+        columns = {
+            "scan": survey.labels["scan"] if survey and named else np.arange(len(known)),
+            "status": np.where(ok, "ok", "unknown"),
+        }
+        for level, labels in self._label_columns.items():
+            index = estimate.room if level == "room" else estimate.floor
+            columns[level] = labels.take(np.where(ok, index, -1), allow_fill=True)
+        blank = np.where(ok, 0.0, np.nan)
+        if len(site.place_floor):
+            xy_m = (site.origin_m + estimate.xy_m + blank[:, None]).round(3)
+            spread_m = estimate.spread_m + blank
+            columns["x"], columns["y"] = xy_m.T
+            columns["sigma"] = (spread_m * self.calibration.sigma_scale).round(3)
+            columns["radius"] = (spread_m * self.calibration.radius_scale).round(3)
+        columns["confidence"] = self.calibration.confidence(estimate.probability).round(4) + blank
+        if site.crs:
+            lon_lat_deg = geo.reproject(xy_m, site.crs, geo.LON_LAT).round(8)
+            columns["longitude"], columns["latitude"] = lon_lat_deg.T
+        if survey is not None and "time" in survey.labels:
+            columns["time"] = survey.labels["time"]
+        return pd.DataFrame(columns, copy=False)
+
+    def place_log_probability(self, scans: ScansLike) -> Float32[np.ndarray, "scan place"]:
+        """Each scan's distribution over `site.place_xy_m`; even, if it heard nothing known."""
+        if not len(self.site.place_floor):
+            raise InputError("This locator has no places: its survey had no x and y.")
+        known = self.known(scans)
+        log_p = self.estimator.place_log_probability(known)
+        return np.where(known.counts[:, None] > 0, log_p, np.float32(-np.log(log_p.shape[1])))

@@ -1,0 +1,171 @@
+"""WiFi scans in bulk, holding only what was heard."""
+
+import dataclasses
+import logging
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+from jaxtyping import Bool, Float, Float32, Int, Int32
+
+from indoor_core.errors import InputError
+
+_log = logging.getLogger(__name__)
+
+# Loggers write -100, -105, -110, -200, 0 or 100 for "not heard", and a true reading outside this
+# range says next to nothing. So one rule serves every file, and no placeholder has to be guessed.
+WEAKEST_DBM, LOUDEST_DBM = -100.0, 0.0
+SILENT_DBM = -110.0
+_PLACEHOLDERS = (0, 100)
+_DASHED_MAC = re.compile(r"[0-9a-f]{2}(-[0-9a-f]{2}){5}")
+
+
+class Tokens(NamedTuple):
+    """Each scan's access points, loudest first, padded with readings of `SILENT_DBM`."""
+
+    access_point: Int32[np.ndarray, "scan token"]
+    rss_dbm: Float32[np.ndarray, "scan token"]
+
+
+def access_point_key(name: object) -> str:
+    """The spelling under which an access point is matched."""
+    key = str(name).strip().casefold()
+    return key.replace("-", ":") if _DASHED_MAC.fullmatch(key) else key
+
+
+def is_heard(rss_dbm: Float[np.ndarray, "..."]) -> Bool[np.ndarray, "..."]:
+    """Which values are real readings."""
+    return (rss_dbm > WEAKEST_DBM) & (rss_dbm < LOUDEST_DBM)
+
+
+def is_foreign(rss_dbm: Float[np.ndarray, "..."]) -> Bool[np.ndarray, "..."]:
+    """Which values are neither dBm nor a known way to write "not heard"."""
+    return (rss_dbm > 0) & ~np.isin(rss_dbm, _PLACEHOLDERS)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Scans:
+    """Scan i owns the readings from `starts[i]` to `starts[i + 1]`, loudest first.
+
+    Equal readings are in the order of their names, so a file's column order never matters.
+    """
+
+    access_points: tuple[str, ...]
+    starts: Int[np.ndarray, " scan_plus_one"]
+    access_point: Int32[np.ndarray, " reading"]
+    rss_dbm: Float32[np.ndarray, " reading"]
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    @property
+    def counts(self) -> Int[np.ndarray, " scan"]:
+        """How many access points each scan heard."""
+        return np.diff(self.starts)
+
+    @property
+    def scan(self) -> Int[np.ndarray, " reading"]:
+        """The scan that each reading belongs to."""
+        return np.repeat(np.arange(len(self)), self.counts)
+
+    @classmethod
+    def from_readings(
+        cls,
+        count: int,
+        names: Sequence[object],
+        scan: Int[np.ndarray, " reading"],
+        access_point: Int[np.ndarray, " reading"],
+        rss_dbm: Float[np.ndarray, " reading"],
+        source: str = "The scans",
+    ) -> Self:
+        """Builds `count` scans from readings in any order; `access_point` indexes `names`."""
+        heard, foreign = is_heard(rss_dbm), int(is_foreign(rss_dbm).sum())
+        if foreign and not heard.any():
+            raise InputError(
+                f"{source}: signal strengths must be in dBm, such as -61, but all are positive."
+                " Convert percentages or restore the minus sign."
+            )
+        if foreign:
+            _log.warning("%s: left out %d positive readings, which are not dBm.", source, foreign)
+        keys = [access_point_key(name) for name in names]
+        vocabulary = {key: index for index, key in enumerate(sorted(set(keys)))}
+        access_point = np.array([vocabulary[key] for key in keys], np.int32)[access_point[heard]]
+        scan, rss_dbm = scan[heard].astype(np.int64), rss_dbm[heard].astype(np.float32)
+        # Two stable sorts on packed keys are many times faster than one lexsort.
+        pair = scan * len(vocabulary) + access_point
+        order = np.argsort(pair, kind="stable")
+        first = np.flatnonzero(np.diff(pair[order], prepend=-1))
+        rss_dbm = np.maximum.reduceat(rss_dbm[order], first)  # Of a repeated name, the loudest.
+        scan, access_point = scan[order[first]], access_point[order[first]]
+        order = np.argsort(scan * 128.0 - rss_dbm, kind="stable")
+        starts = np.searchsorted(scan, np.arange(count + 1))
+        return cls(tuple(vocabulary), starts, access_point[order], rss_dbm[order])
+
+    @classmethod
+    def from_dicts(cls, scans: Iterable[Mapping[str, float]]) -> Self:
+        """Builds scans from mappings of access point name to dBm."""
+        names: dict[str, int] = {}
+        counts, access_point, rss_dbm = [], [], []
+        try:
+            for scan in scans:
+                access_point += [names.setdefault(name, len(names)) for name in scan]
+                rss_dbm += list(scan.values())
+                counts.append(len(scan))
+            values = np.array(rss_dbm, float).reshape(len(access_point))
+        except (AttributeError, TypeError, ValueError):
+            raise InputError(
+                'Give a list of scans, each like {"aa:bb:cc:00:00:01": -61}, in dBm.'
+            ) from None
+        owner = np.repeat(np.arange(len(counts)), counts)
+        return cls.from_readings(
+            len(counts), list(names), owner, np.array(access_point, int), values
+        )
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Scans"]) -> Self:
+        """The scans of all the parts, over the union of their access points."""
+        names = sorted({name for part in parts for name in part.access_points})
+        vocabulary = {name: index for index, name in enumerate(names)}
+        parts = [part.known_to(vocabulary) for part in parts]
+        return cls(
+            tuple(names),
+            np.cumsum(np.concatenate([[0], *(part.counts for part in parts)])),
+            np.concatenate([part.access_point for part in parts]),
+            np.concatenate([part.rss_dbm for part in parts]),
+        )
+
+    def take(self, rows: Int[np.ndarray, " row"]) -> "Scans":
+        """These scans, in this order."""
+        counts = self.starts[rows + 1] - self.starts[rows]
+        starts = np.concatenate([[0], np.cumsum(counts)])
+        readings = np.repeat(self.starts[rows] - starts[:-1], counts) + np.arange(starts[-1])
+        return Scans(
+            self.access_points, starts, self.access_point[readings], self.rss_dbm[readings]
+        )
+
+    def heard_access_points(self) -> list[str]:
+        """The names that have at least one reading."""
+        return [self.access_points[index] for index in np.unique(self.access_point)]
+
+    def known_to(self, vocabulary: Mapping[str, int]) -> "Scans":
+        """The same scans numbered by `vocabulary`, without the access points that it lacks."""
+        renumber = np.array([vocabulary.get(name, -1) for name in self.access_points], np.int32)
+        access_point = renumber[self.access_point]
+        known = access_point >= 0
+        starts = np.concatenate([[0], np.cumsum(known)])[self.starts]
+        return Scans(tuple(vocabulary), starts, access_point[known], self.rss_dbm[known])
+
+    def tokens(self, width: int, rows: Int[np.ndarray, " row"] | None = None) -> Tokens:
+        """The `width` loudest readings of each scan, or of each of `rows`."""
+        rows = np.arange(len(self)) if rows is None else rows
+        readings = self.starts[rows, None] + np.arange(width)
+        present = readings < self.starts[rows + 1, None]
+        access_point = np.zeros(readings.shape, np.int32)
+        rss_dbm = np.full(readings.shape, SILENT_DBM, np.float32)
+        readings = readings[present]
+        access_point[present], rss_dbm[present] = (
+            self.access_point[readings],
+            self.rss_dbm[readings],
+        )
+        return Tokens(access_point, rss_dbm)
