@@ -1,0 +1,67 @@
+"""Trains a locator, scores it beside k-NN, and writes the run's files."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from ml_collections import ConfigDict
+
+from hytra_jax.config import check_config
+from hytra_jax.datasets import load_data
+from hytra_jax.network_estimator import NetworkEstimator
+from hytra_jax.scores import compare, summarise
+from hytra_jax.training import train_locator
+from indoor_app.reports import wifi as report
+from indoor_core.files import write_json
+from indoor_core.model_folder import has_model
+from indoor_core.runs import open_run
+from indoor_core.tables import write_table
+from indoor_core.training import count_parameters
+
+_log = logging.getLogger(__name__)
+
+
+def run(config: ConfigDict, workdir: Path | None, title: str | None = None) -> Path:
+    """Runs or resumes the experiment and returns its workdir; `title` names the data."""
+    check_config(config)
+    data = load_data(config.data)
+    with open_run(workdir, config, data.sha256) as workdir:
+        trained = train_locator(data.train, config, workdir / "training")
+        if not has_model(workdir):
+            trained.locator.save(workdir)
+        split = pd.DataFrame({"scan": range(len(trained.split)), "split": trained.split})
+        write_table(split, workdir / "split.csv")
+
+        baseline = trained
+        if config.model.method != "knn":
+            knn_config = config.copy_and_resolve_references()
+            knn_config.model.method = "knn"
+            baseline = train_locator(data.train, knn_config)
+        held_out = [compare(method.probe, trained.held_out) for method in (trained, baseline)]
+        tables, scored_on = held_out, f"held-out {trained.holdout_kind} of the training data"
+        if data.test is not None:
+            tables = [compare(method.locator, data.test) for method in (trained, baseline)]
+            scored_on = "the test set"
+        write_table(tables[0], workdir / "predictions.csv")
+
+        estimator, k = trained.locator.estimator, baseline.locator.config.neighbours
+        metrics: dict[str, Any] = {
+            "data": title or data.title,
+            "scored_on": scored_on,
+            **summarise(tables[0]),
+            "knn": {"k": k, **summarise(tables[1])},
+            "holdout": {"kind": trained.holdout_kind, **summarise(held_out[0])},
+        }
+        named = {f"{k}-NN": tables[1]}
+        if isinstance(estimator, NetworkEstimator):
+            metrics["parameters"] = count_parameters(estimator.network)
+            encoder = config.model.encoder
+            named = {"HyTra-HF" if encoder == "hytra_hf" else encoder: tables[0], **named}
+        write_json(workdir / "metrics.json", metrics)
+        report.write(workdir / "report.html", metrics, named, trained)
+    scores = report.score_table(named).to_string(index=False, float_format="%.2f")
+    _log.info(
+        "\n%s, on %s:\n%s\n\nSee %s", metrics["data"], scored_on, scores, workdir / "report.html"
+    )
+    return workdir
