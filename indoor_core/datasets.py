@@ -47,8 +47,8 @@ class FileBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):
         self.source = Path(source)
         self.sha256 = content_sha256(source)
         # A new release, or an edit to the builder's own file, may read the same bytes differently.
-        methods = inspect.getmembers(type(self), inspect.isfunction)
-        own = {Path(method.__code__.co_filename) for _, method in methods}
+        methods = filter(inspect.isfunction, vars(type(self)).values())
+        own = {Path(method.__code__.co_filename) for method in methods}
         code_sha256 = content_sha256(*sorted(filter(Path.is_file, own)))
         reader = f"{importlib.metadata.version('hytra-jax')}-{code_sha256[:8]}"
         self._root = cache_dir() / "datasets" / f"{self.sha256[:24]}-{reader}"
