@@ -42,6 +42,8 @@ class FileBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):
     """
 
     VERSION = tfds.core.Version("1.0.0")
+    # TFDS would look for checksum files beside the code, with a package that it does not install.
+    code_path = None
 
     def __init__(self, source: PathLike) -> None:
         self.source = Path(source)
