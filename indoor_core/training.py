@@ -61,9 +61,8 @@ class Fitted(NamedTuple):
 
 def count_parameters(model: nnx.Module) -> int:
     """The number of trainable values."""
-    return parameter_overview.count_parameters(
-        {str(i): leaf for i, leaf in enumerate(jax.tree.leaves(nnx.state(model, nnx.Param)))}
-    )
+    leaves = jax.tree.leaves(nnx.state(model, nnx.Param))
+    return int(parameter_overview.count_parameters({str(i): x for i, x in enumerate(leaves)}))
 
 
 def _optimizer(options: ConfigDict, steps: int) -> optax.GradientTransformation:
