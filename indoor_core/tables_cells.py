@@ -1,7 +1,9 @@
 """Turns a column of text into numbers, times or labels."""
 
+import contextlib
 import re
 import warnings
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -10,10 +12,14 @@ import pyarrow.compute as pc
 from jaxtyping import Float64, Shaped
 from pandas.tseries.api import guess_datetime_format
 
-Cells = pa.Array | pa.ChunkedArray
+Cells: TypeAlias = pa.Array | pa.ChunkedArray
 
 _MISSING = pa.array(["", "-", "na", "n/a", "#n/a", "nan", "null", "none"])
 _GROUPED = r"^[-+]?[1-9]\d{{0,2}}([{}]\d{{3}})+"
+_DATE = re.compile(
+    r"\d[-/:]\d|\d\. ?\d\d?\. ?\d\d(\d\d)?\b|[A-Za-z]{3}.*\d"
+    r"|^20\d\d(0[1-9]|1[0-2])[0-3]\d[T ]?[0-2]\d[0-5]\d[0-5]\dZ?$"
+)
 _FORMULA = r"'*[-=+@\t\r]"
 _SIGNED_NUMBER = r"^[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 
@@ -43,7 +49,7 @@ def to_text(cells: Cells) -> Cells:
 def to_labels(cells: Cells) -> Shaped[np.ndarray, " row"]:
     """The text as Python strings, one object for each distinct label, with None if empty."""
     distinct = pc.dictionary_encode(_whole(cells))
-    names = np.array([*to_text(distinct.dictionary).to_pylist(), None], object)
+    names = np.array([*to_text(distinct.dictionary).to_pylist(), None], dtype="O")
     return names[distinct.indices.fill_null(-1).to_numpy()]
 
 
@@ -59,11 +65,11 @@ def find_decimal_mark(cells: Cells) -> str | None:
 
 def to_numbers(cells: Cells, decimal_mark: str | None) -> Float64[np.ndarray, " row"]:
     """Parses numbers, with NaN for an empty cell. `decimal_mark` is the rest of the table's."""
-    if decimal_mark != ",":
-        try:
+    with contextlib.suppress(pa.ArrowInvalid):
+        if decimal_mark != ",":
             return _floats(cells)
-        except pa.ArrowInvalid:
-            pass
+        if not pc.any(pc.match_substring(cells, ".")).as_py():
+            return _floats(pc.replace_substring(cells, ",", "."))
     # Signal strengths take few values, so the slow path works on the distinct ones.
     distinct = pc.dictionary_encode(_whole(cells))
     try:
@@ -96,6 +102,25 @@ def _spelled_numbers(cells: pa.Array, table_mark: str | None) -> Float64[np.ndar
     except pa.ArrowInvalid:
         row = int((~_matches(text, r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$", True)).argmax())
         raise CellError(row, f"{cells[row].as_py()[:40]!r} is not a number") from None
+
+
+def looks_like_dates(cells: Cells) -> bool:
+    """Whether a column of times begins with date text rather than a number."""
+    first = pc.drop_null(to_text(cells[:1000]))[:1].to_pylist()
+    return bool(first and _DATE.search(first[0]))
+
+
+def looks_like_day_serials(stamps: Float64[np.ndarray, " row"]) -> bool:
+    """Whether numbers are a spreadsheet's dates: days since 1900, to the second."""
+    days = stamps[:1000][np.isfinite(stamps[:1000])]
+    if len(days) < 2 or days.min() < 40_000 or days.max() > 60_000:
+        return False
+
+    def whole(values: np.ndarray) -> bool:
+        return bool(np.abs(values - values.round()).max() < 0.01)
+
+    # Real seconds would fall on a grid of milliseconds or of video frames.
+    return whole(days * 86_400) and not whole(days * 3000)
 
 
 def dates_to_seconds(cells: Cells) -> Float64[np.ndarray, " row"]:

@@ -15,6 +15,13 @@ _SAMPLE_LINES = 100
 _SAMPLE_CHARACTERS = 1 << 18
 _NUMBER = re.compile(r"[-+\u2212]?[.,]?\d[\d.,]*([eE][-+]?\d+)?|nan", re.IGNORECASE)
 
+UNITS = (
+    r"m/s\S*|(?:deg|rad)[/_]s|s|sec|seconds|[mnuµμ]s|m|met(?:er|re)s|[cm]m|ft|dbm|mhz|deg|rad"
+    r"|g|mps2|radps|dps|[uµμ]t|[hk]?pa|mbar|m2"
+)
+# A lone capital is a label, such as floor G.
+_UNIT_CELL = re.compile(rf"-*|[(\[].*[)\]]|(?![A-Z]$)(?i:{UNITS})")
+
 Row = tuple[int, list[str]]  # The line on which a row ends, counted from 1, and its cells.
 
 
@@ -74,6 +81,13 @@ def find_layout(stream: Iterable[str], name: str, has_header: bool | None) -> La
         sample = [row for _, row in rows[top:]]
         return Layout(separator, line - 1, None, sample, _usual_width(sample))
     sample = [row for _, row in rows[top + 1 :]]
+    if (
+        sample
+        and len(sample[0]) == len(cells)
+        and all(_UNIT_CELL.fullmatch(c.strip()) for c in sample[0])
+    ):
+        line, units = rows[top + 1][0], [cell.strip(" -()[]") for cell in sample.pop(0)]
+        cells = [f"{c} ({unit})" if unit else c for c, unit in zip(cells, units, strict=True)]
     # Either the header or the rows may end in a spare separator.
     named = max(index for index, cell in enumerate(cells, 1) if cell.strip())
     width = _usual_width(sample or [cells])
@@ -133,7 +147,9 @@ def _find_top(rows: list[Row], has_header: bool | None) -> int:
     if has_header is not False:
         worded = [index for index, row in enumerate(cells) if not any(_numeric(row))]
         best = max(worded, key=filled.__getitem__, default=None)
-        if best is not None and filled[best] > max([max(filled) / 2, *filled[:best]]):
+        # Unquoted decimal commas can make rows twice as wide as their header; that is no title.
+        needed = max(max(filled) / 2, min(2, max(filled)))
+        if best is not None and needed <= filled[best] > max(filled[:best], default=0):
             return best
     width = _usual_width(cells)
     for index, row in enumerate(cells):

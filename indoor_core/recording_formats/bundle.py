@@ -9,8 +9,9 @@ from pathlib import Path, PurePosixPath
 from indoor_core.errors import InputError
 from indoor_core.tables import Table, read_header, read_table
 
-MAX_MEMBERS = 10_000
-MAX_MEMBER_BYTES = 1 << 30
+MAX_ZIPPED_TABLES = 200
+MAX_UNZIPPED_BYTES = 2 << 30
+_HEAD_BYTES = 1 << 14
 
 
 class Bundle:
@@ -22,10 +23,7 @@ class Bundle:
             names = [f"meta/{file.name}" for file in path.glob("meta/*")]
             names += [file.name for file in path.iterdir()]
         else:
-            with self._archive() as archive:
-                names = archive.namelist()
-            if len(names) > MAX_MEMBERS:
-                raise InputError(f"{path} holds over {MAX_MEMBERS:,} files. Zip one recording.")
+            names = self._zipped_tables()
         self._members: dict[str, list[str]] = {}
         for name in sorted(names):
             member = PurePosixPath(name.lower().replace("\\", "/"))
@@ -42,7 +40,7 @@ class Bundle:
         """A table's columns, or None if it is absent or unreadable."""
         if stem in self:
             with contextlib.suppress(InputError):
-                head = self._bytes(self._members[stem][0], 1 << 14)
+                head = self._bytes(self._members[stem][0], _HEAD_BYTES)
                 return read_header(head[: head.rfind(b"\n") + 1] or head)
         return None
 
@@ -53,25 +51,30 @@ class Bundle:
         name, *others = self._members[stem]
         if others:
             raise InputError(f"{self.path} holds both {name} and {others[0]}. Zip one recording.")
-        content = self._bytes(name, MAX_MEMBER_BYTES)
-        table = read_table(content, name=f"{self.path}/{name}") if content.strip() else None
-        return table or None
+        if not self._bytes(name, _HEAD_BYTES).strip():
+            return None
+        source = self.path / name if self.path.is_dir() else self._bytes(name, MAX_UNZIPPED_BYTES)
+        return read_table(source, name=f"{self.path}/{name}") or None
+
+    def _zipped_tables(self) -> list[str]:
+        with self._archive() as archive:
+            infos = [info for info in archive.infolist() if info.filename.lower().endswith(".csv")]
+        if len(infos) > MAX_ZIPPED_TABLES or sum(i.file_size for i in infos) > MAX_UNZIPPED_BYTES:
+            raise InputError(
+                f"{self.path} is over the limit of {MAX_ZIPPED_TABLES} tables and"
+                f" {MAX_UNZIPPED_BYTES >> 30} GiB unzipped. Zip one recording, or unpack it."
+            )
+        # The other methods cannot be held to their stated size while they unpack.
+        if {info.compress_type for info in infos} - {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}:
+            raise InputError(f"{self.path} is not an ordinary zip. Unpack it first.")
+        return [info.filename for info in infos]
 
     def _bytes(self, name: str, at_most: int) -> bytes:
-        with contextlib.ExitStack() as stack:
-            member: Path | zipfile.Path
-            if self.path.is_dir():
-                member, size = self.path / name, (self.path / name).stat().st_size
-            else:
-                archive = stack.enter_context(self._archive())
-                info = archive.getinfo(name)
-                if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-                    # The other methods cannot be held to a size while they unpack.
-                    raise InputError(f"{self.path} is not an ordinary zip. Unpack it first.")
-                member, size = zipfile.Path(archive, name), info.file_size
-            if size > MAX_MEMBER_BYTES == at_most:
-                raise InputError(f"{self.path}/{name} is over 1 GiB. Split the recording.")
-            return stack.enter_context(member.open("rb")).read(min(size, at_most))
+        if self.path.is_dir():
+            with (self.path / name).open("rb") as stream:
+                return stream.read(at_most)
+        with self._archive() as archive, archive.open(name) as member:
+            return member.read(min(at_most, archive.getinfo(name).file_size))
 
     @contextlib.contextmanager
     def _archive(self) -> Iterator[zipfile.ZipFile]:

@@ -10,7 +10,7 @@ from indoor_core.recording import Recording
 from indoor_core.recording_formats.bundle import Bundle
 from indoor_core.recording_formats.candidate import Candidate
 from indoor_core.recording_formats.streams import Stream, make_imu, make_pressure
-from indoor_core.tables import Column, Table, read_table, split_unit
+from indoor_core.tables import Column, Table, split_unit
 
 _SENSORS = {"m/s^2": "acc", "m/s²": "acc", "rad/s": "gyro", "µt": "mag", "μt": "mag", "hpa": "bar"}
 _STEMS = ("accelerometer", "gyroscope", "linear acceleration", "linear accelerometer", "raw data")
@@ -18,12 +18,9 @@ _AXIS = re.compile(r"(?:(?:linear)?acceleration|gyroscope|magneticfield)?([xyz])
 
 
 def locate(candidate: Candidate) -> Path | None:
-    """The zip, the folder or a lone table, if it has the app's headers."""
-    if (bundle := candidate.bundle) is None:
-        # With short names such as `acc_x`, a table of the same units is a plain recording.
-        found = _is_export(candidate.header) and not candidate.has_columns("acc_x")
-    else:
-        found = any(_is_export(bundle.header(stem)) for stem in _STEMS)
+    """The zip or folder, if its tables have the app's headers. A lone table is a plain one."""
+    bundle = candidate.bundle
+    found = bundle is not None and any(_is_export(bundle.header(stem)) for stem in _STEMS)
     return candidate.path if found else None
 
 
@@ -50,14 +47,10 @@ def _sensors(table: Table) -> dict[str, list[Column]]:
 
 def read(path: Path, labels: bool) -> Recording:
     """Reads one export, in seconds since its start with the pauses put back."""
-    bundle = Candidate(path).bundle
-    tables: dict[str, Table | None]
-    if bundle is None:
-        tables = {path.stem.lower(): read_table(path)}
-    else:
-        tables = {stem: bundle.table(stem) for stem in bundle if _is_export(bundle.header(stem))}
+    bundle = Bundle(path)
     streams: dict[str, Stream] = {}
-    for stem, table in tables.items():
+    for stem in bundle:
+        table = bundle.table(stem) if _is_export(bundle.header(stem)) else None
         if table is None or "gravity" in stem:
             continue
         time_s = _with_pauses(table.times_s(table.columns[0]), bundle)
@@ -70,9 +63,9 @@ def read(path: Path, labels: bool) -> Recording:
     return Recording(path.stem, imu, pressure=make_pressure(path, streams.get("bar")))
 
 
-def _with_pauses(experiment_s: np.ndarray, bundle: Bundle | None) -> np.ndarray:
+def _with_pauses(experiment_s: np.ndarray, bundle: Bundle) -> np.ndarray:
     """Experiment time stands still during a pause, which would join two walks into one."""
-    events = bundle.table("time") if bundle else None
+    events = bundle.table("time")
     if events is None:
         return experiment_s
     clocks = events.numbers([events.require("experiment time"), events.require("system time")])

@@ -20,8 +20,9 @@ from indoor_core.tables import Column, Table, read_table, split_unit, write_tabl
 from indoor_core.track_files import tracks_frame
 
 _ACC = ("acc", "accel", "acce", "acceleration", "accelerometer", "a")
+_LINEAR = ("linear_acceleration", "linacc", "user_acceleration")
 _GYRO = ("gyro", "gyr", "gyroscope", "g")
-_MAG = ("mag", "magnet", "magnetometer", "m")
+_MAG = ("mag", "magnet", "magnetometer", "magnetic_field", "m")
 _ATTITUDE = ("q", "quat", "quaternion", "attitude")
 _ACC_UNITS = dict.fromkeys(["m/s^2", "m/s2", "m/s²", "m/s/s", "mps2"], 1.0)
 _ACC_UNITS |= {"g": GRAVITY_MPS2, "mg": GRAVITY_MPS2 / 1000}
@@ -40,7 +41,10 @@ def locate(candidate: Candidate) -> Path | None:
 
 
 def _has_motion(table: Table) -> bool:
-    return table.find(*(f"{prefix}_x" for prefix in _ACC + _GYRO)) is not None
+    return any(
+        table.find(f"{prefix}_x") is not None and table.find(f"{prefix}_y") is not None
+        for prefix in _ACC + _GYRO
+    )
 
 
 def _has_wifi(table: Table) -> bool:
@@ -52,6 +56,8 @@ def read(path: Path, labels: bool) -> Recording:
     table = read_table(path)
     if _has_wifi(table) and not _has_motion(table):
         return Recording(path.stem, scans=read_scans(table))
+    if not _axes(table, _ACC, "xyz") and _axes(table, _LINEAR, "xyz"):
+        raise InputError(f"{path}: gravity is missing. Record total acceleration, not linear.")
     acc, gyro = _axes(table, _ACC, "xyz", required=True), _axes(table, _GYRO, "xyz", required=True)
     time_s = table.times_s(table.require(*TIME))
 

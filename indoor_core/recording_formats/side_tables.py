@@ -1,7 +1,6 @@
 """Tables named `<stem>.<kind>.csv`, which add to a recording of any format."""
 
 import dataclasses
-import glob
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -32,7 +31,7 @@ KINDS: dict[str, tuple[str, Callable[[Path], Any]]] = {
     "truth": ("truth", read_track),
 }
 _LABELS = ("waypoints", "truth")
-_MAIN_SUFFIXES = (*TEXT_SUFFIXES, ".zip", ".hdf5")
+_MAIN_SUFFIXES = (*TEXT_SUFFIXES, ".zip", ".hdf5", ".CSV", ".TXT")
 
 
 def _named(path: Path) -> Path:
@@ -59,11 +58,7 @@ def belongs_to_another(path: Path) -> bool:
     kind = Path(path.stem).suffix[1:].lower()
     if kind != "wifi":
         return kind in KINDS
-    main = stem(path)
-    siblings = path.parent.glob(f"{glob.escape(main)}*")
-    return any(
-        s != path and stem(s) == main and s.suffix.lower() in _MAIN_SUFFIXES for s in siblings
-    )
+    return any(path.with_name(stem(path) + suffix).exists() for suffix in _MAIN_SUFFIXES)
 
 
 def add(recording: Recording, path: Path, labels: bool) -> Recording:

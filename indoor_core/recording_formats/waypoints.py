@@ -4,6 +4,7 @@ import logging
 
 import numpy as np
 
+from indoor_core.errors import InputError
 from indoor_core.files import PathLike
 from indoor_core.recording_formats.scans import TIME
 from indoor_core.tables import read_table
@@ -16,6 +17,8 @@ _log = logging.getLogger(__name__)
 def read_waypoints(path: PathLike) -> Track:
     """Reads waypoints. If any lacks a time, that time is NaN and the file's order is kept."""
     table = read_table(path)
+    if not len(table):
+        raise InputError(f"{path} lists no waypoints. Add some, or remove the file.")
     timed_by_position = len(table.columns) > 2 and table.columns[0] == 0
     time = 0 if timed_by_position else table.find(*TIME)
     time_s = np.full(len(table), np.nan) if time is None else table.times_s(time)
