@@ -137,18 +137,22 @@ def time_waypoints(odometry: Track, waypoints: Track) -> Track:
             " List the waypoints in the order walked, on the recording's clock."
         )
     walk, surveyed_m = _Walk.of(odometry), waypoints.xy_m @ [1, 1j]
-    for first, last in itertools.pairwise(timed):
-        if (legs := last - first) > 1:
-            ends = walk.at(time_s[[first, last]])
-            count = int(np.clip(np.ptp(ends.walked_m) / _SEARCH_STEP_M, 4 * legs, 200 * legs))
-            rows = (walk.time_s > ends.time_s[0]) & (walk.time_s < ends.time_s[1])
-            part = walk.at(np.union1d(walk.time_s[rows], ends.time_s))
-            grid = walk.at(
-                np.interp(np.linspace(*ends.walked_m, count), part.walked_m, part.time_s)
-            )
+    for first, last in itertools.pairwise(timed.tolist()):
+        if last - first > 1:
+            grid = _search_grid(walk, time_s[first], time_s[last], legs=last - first)
             chosen = _match(grid, surveyed_m[first : last + 1])
             time_s[first + 1 : last] = grid.time_s[chosen[1:-1]]
     return dataclasses.replace(waypoints, time_s=time_s)
+
+
+def _search_grid(walk: _Walk, start_s: float, end_s: float, legs: int) -> _Walk:
+    """The moments at which a waypoint may lie, evenly spaced by distance walked."""
+    part = walk.at(
+        np.r_[start_s, walk.time_s[(walk.time_s > start_s) & (walk.time_s < end_s)], end_s]
+    )
+    count = int(np.clip(np.ptp(part.walked_m) / _SEARCH_STEP_M, 4 * legs, 200 * legs))
+    walked_m = np.linspace(part.walked_m[0], part.walked_m[-1], count)
+    return walk.at(np.interp(walked_m, part.walked_m, part.time_s))
 
 
 def _match(grid: _Walk, surveyed_m: Complex[np.ndarray, " mark"]) -> np.ndarray:
@@ -161,9 +165,8 @@ def _match(grid: _Walk, surveyed_m: Complex[np.ndarray, " mark"]) -> np.ndarray:
     history = []
     for leg, true_m in enumerate(np.diff(surveyed_m)):
         reach = int((3 * abs(true_m) + 50) / step_m) + 3 * count // legs
-        end = min(rows.max() + reach, count - legs + leg)
-        to = np.arange(count - 1 if leg == legs - 1 else rows.min() + 1, end + 1)
-        to = to if len(to) else np.array([count - 1])
+        end = min(rows.max() + reach, count - legs + leg)  # Each later waypoint needs a row.
+        to = np.arange(rows.min() + 1, end + 1) if leg < legs - 1 else np.array([count - 1])
         reckoned_m = grid.place_m[to] - grid.place_m[rows, None]
         walked_m = np.abs(grid.walked_m[to] - grid.walked_m[rows, None])
         prior = variance[:, None] + _DRIFT_PER_S * np.abs(grid.time_s[to] - grid.time_s[rows, None])

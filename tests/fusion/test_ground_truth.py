@@ -1,0 +1,101 @@
+import dataclasses
+
+import numpy as np
+import pytest
+
+from fusion import bend_through_waypoints, time_waypoints
+from indoor_core import InputError, Track
+
+CORNERS = np.array([0, 20, 20 + 12j, 5 + 12j, 5 + 30j, -10 + 30j, -10, 0])
+FRAME = 566_000 + 5_932_000j
+
+
+def track(time_s, places, **fields):
+    return Track(np.asarray(time_s, float), np.c_[np.real(places), np.imag(places)], **fields)
+
+
+def walk(corners=CORNERS, gain=0.9j, drift_radps=0.0):
+    """Truth at 1 m/s, its dead reckoning, and its corners as waypoints."""
+    corner_s = np.r_[0, np.cumsum(np.abs(np.diff(corners)))]
+    time_s = np.linspace(0, corner_s[-1], int(10 * corner_s[-1]) + 1)
+    places = np.interp(time_s, corner_s, corners)
+    moves = np.diff(places, prepend=0) * gain * np.exp(1j * drift_radps * time_s)
+    return (
+        track(time_s, places + FRAME),
+        track(time_s, moves.cumsum()),
+        track(corner_s, corners + FRAME),
+    )
+
+
+def untimed(waypoints, rows=slice(None)):
+    time_s = waypoints.time_s.copy()
+    time_s[rows] = np.nan
+    return dataclasses.replace(waypoints, time_s=time_s)
+
+
+def worst_m(estimate, truth):
+    return np.linalg.norm(estimate.at(truth.time_s).xy_m - truth.xy_m, axis=1).max()
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize(("drift_radps", "tolerance_m"), [(0, 0.1), (0.003, 1.2)])
+def test_hits_the_waypoints_and_finds_the_corners_between_them(seed, drift_radps, tolerance_m):
+    rng = np.random.default_rng(seed)
+    gain = rng.uniform(0.8, 1.2) * np.exp(2j * np.pi * rng.random())
+    truth, odometry, waypoints = walk(gain=gain, drift_radps=drift_radps)
+    given = waypoints.take(np.array([0, 2, 4, 6, 7]))
+    bent = bend_through_waypoints(odometry, given)
+    assert worst_m(bent, given) < 1e-6
+    assert worst_m(bent, truth) < tolerance_m
+    assert (np.diff(bent.time_s) > 0).all()
+
+
+@pytest.mark.parametrize("rows", [slice(None), slice(1, 4)])
+def test_missing_times_are_found(rows):
+    _, odometry, waypoints = walk(drift_radps=0.005)
+    found = time_waypoints(odometry, untimed(waypoints, rows))
+    np.testing.assert_allclose(found.time_s, waypoints.time_s, atol=1.5)
+
+
+@pytest.mark.parametrize("timed", [True, False])
+def test_a_loop_borrows_its_heading_from_the_next_leg(timed):
+    truth, odometry, waypoints = walk(np.array([0, 8, 8 + 8j, 8j, 0, -20]), drift_radps=0.001)
+    given = waypoints.take(np.array([0, 4, 5]))
+    assert worst_m(bend_through_waypoints(odometry, given if timed else untimed(given)), truth) < 1
+
+
+def test_a_lone_loop_keeps_its_size(caplog):
+    truth, odometry, waypoints = walk(gain=1, drift_radps=0.001)
+    with caplog.at_level("INFO", "fusion"):
+        bent = bend_through_waypoints(odometry, waypoints.take(np.array([0, -1])))
+    assert worst_m(bent, truth) < 3
+    assert "fix the heading" in caplog.text
+
+
+def test_a_phone_that_sensed_no_motion_goes_straight():
+    still = track(np.arange(11), np.zeros(11))
+    bent = bend_through_waypoints(still, track([np.nan] * 2, [0, 10]))
+    np.testing.assert_allclose(bent.xy_m, np.c_[np.arange(11), np.zeros(11)], atol=1e-9)
+
+
+def test_standing_still_takes_none_of_the_correction():
+    time_s = np.arange(41)
+    odometry = track(time_s, np.clip(time_s - 20, 0, None))
+    bent = bend_through_waypoints(odometry, track([0, 40], [0, 26]))
+    assert abs(bent.xy_m[20, 0]) < 0.01
+
+
+def test_covers_only_the_waypoints_span_and_keeps_their_floors():
+    _, odometry, waypoints = walk()
+    given = dataclasses.replace(waypoints.take(slice(1, 3)), floor=np.array(["B1", "F1"]))
+    bent = bend_through_waypoints(odometry, given)
+    assert (*bent.time_s[[0, -1]], *bent.floor[[0, -1]]) == (20, 32, "B1", "F1")
+
+
+@pytest.mark.parametrize(
+    ("time_s", "message"),
+    [([0], "two waypoints"), ([1e9, 1e9 + 9], "its clock"), ([9, np.nan, 5], "Waypoint 3")],
+)
+def test_unusable_waypoints(time_s, message):
+    with pytest.raises(InputError, match=message):
+        bend_through_waypoints(walk()[1], track(time_s, np.arange(len(time_s))))
