@@ -1,13 +1,12 @@
 """Training a locator: fit without the holdout, calibrate on it, then fit on everything."""
 
 import dataclasses
+import functools
 import logging
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
-from flax import nnx
 from jaxtyping import Bool, PRNGKeyArray
 from ml_collections import ConfigDict
 
@@ -25,7 +24,7 @@ from hytra_jax.site import Site
 from hytra_jax.survey import LEVELS, Survey
 from indoor_core.checkpoints import History
 from indoor_core.errors import InputError
-from indoor_core.training import Task, fit
+from indoor_core.training import Task, fit, initialise
 
 _log = logging.getLogger(__name__)
 _NEIGHBOUR_COUNTS = (1, 3, 13)
@@ -88,6 +87,13 @@ class _Fitter:
     earlier: Locator | None
     directory: Path | None
 
+    @functools.cached_property
+    def start(self) -> HyTra:
+        """The network that both fits begin with."""
+        model, earlier = self.config.model, self.earlier
+        fresh = initialise(lambda rngs: HyTra(model, self.site, rngs), self.config.seed)
+        return fresh if earlier is None else fine_tuning.inherit_weights(fresh, self.site, earlier)
+
     def neighbours(self, survey: Survey, k: int) -> Locator:
         scans, config = (
             survey.scans.known_to(self.site.vocabulary),
@@ -101,11 +107,7 @@ class _Fitter:
         self, survey: Survey, steps: int, name: str, watch: Survey | None = None
     ) -> tuple[Locator, History]:
         site, config = self.site, self.config
-        network = nnx.jit(lambda key: HyTra(config.model, site, nnx.Rngs(key)))(
-            jax.random.key(config.seed, impl="rbg")  # Compiles far faster than the default.
-        )
-        if self.earlier is not None:
-            network = fine_tuning.inherit_weights(network, site, self.earlier)
+        network = self.start
         scans, targets = survey.scans.known_to(site.vocabulary), site.targets(survey)
         estimator = NetworkEstimator(network, site, config.model)
         reminders = fine_tuning.choose_reminders(scans, targets, site, config.seed)

@@ -7,7 +7,7 @@ import math
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import numpy as np
@@ -25,6 +25,7 @@ from indoor_core.checkpoints import Checkpoints, History
 from indoor_core.errors import InputError
 
 _log = logging.getLogger(__name__)
+Model = TypeVar("Model", bound=nnx.Module)
 Scalar = Float[Array, ""]
 Loss = Callable[[Any, PyTree, PRNGKeyArray], tuple[Scalar, dict[str, Scalar]]]
 
@@ -65,15 +66,30 @@ def count_parameters(model: nnx.Module) -> int:
     return int(parameter_overview.count_parameters({str(i): x for i, x in enumerate(leaves)}))
 
 
-def _optimizer(options: ConfigDict, steps: int) -> optax.GradientTransformation:
+def initialise(build: Callable[[nnx.Rngs], Model], seed: int) -> Model:
+    """Builds a model in one barely optimised program, which compiles several times faster."""
+    graph, _ = nnx.split(nnx.eval_shape(lambda: build(nnx.Rngs(0))))
+    draw = jax.jit(
+        lambda key: nnx.state(build(nnx.Rngs(key))),
+        compiler_options={"xla_backend_optimization_level": 0},
+    )
+    return nnx.merge(graph, draw(jax.random.key(seed, impl="rbg")))
+
+
+def learning_rates(options: ConfigDict, steps: int) -> Float[np.ndarray, " step"]:
+    """Each step's rate. The step takes it as an argument, so one program serves any length."""
     if not (options.learning_rate > 0 and 0 <= options.warmup_share < 1 and options.reports > 0):
         raise InputError("learning_rate and reports must be positive, and warmup_share in [0, 1).")
     warmup = int(options.warmup_share * steps)
     schedule = optax.warmup_cosine_decay_schedule(0.0, options.learning_rate, warmup, steps)
+    return np.asarray(jax.jit(schedule)(np.arange(steps)))
+
+
+def _optimizer(options: ConfigDict, learning_rate: Scalar | float) -> optax.GradientTransformation:
     return optax.chain(
         optax.clip_by_global_norm(options.clip_norm),
         optax.adamw(
-            schedule,
+            learning_rate,
             weight_decay=options.weight_decay,
             # Biases and normalisation scales are not decayed.
             mask=lambda params: jax.tree.map(lambda leaf: leaf.ndim > 1, params),
@@ -101,7 +117,7 @@ def fit(task: Task, options: ConfigDict, seed: int, directory: Path | None = Non
     """
     if task.steps < 1:
         raise InputError(f"Training needs at least one step, not {task.steps}.")
-    optimizer = _optimizer(options, task.steps)
+    rates = learning_rates(options, task.steps)
     model = nnx.clone(task.model)
     model.train()
     graph, params, rest = nnx.split(model, nnx.Param, ...)
@@ -117,7 +133,9 @@ def fit(task: Task, options: ConfigDict, seed: int, directory: Path | None = Non
         model.eval()
         return model
 
-    def step(state: PyTree, batch: PyTree, key: PRNGKeyArray, index: int) -> tuple[PyTree, PyTree]:
+    def step(
+        state: PyTree, batch: PyTree, key: PRNGKeyArray, index: int, rate: Scalar
+    ) -> tuple[PyTree, PyTree]:
         def loss_of(params: list[Array]) -> tuple[Scalar, PyTree]:
             model = merge(params, state["rest"])
             loss, scores = task.loss(model, batch, jax.random.fold_in(key, index))
@@ -125,7 +143,9 @@ def fit(task: Task, options: ConfigDict, seed: int, directory: Path | None = Non
             return loss, (rest, {"loss": loss, **scores})
 
         grads, (rest, scores) = jax.grad(loss_of, has_aux=True)(state["params"])
-        updates, moments = optimizer.update(grads, state["moments"], state["params"])
+        updates, moments = _optimizer(options, rate).update(
+            grads, state["moments"], state["params"]
+        )
         params = optax.apply_updates(state["params"], updates)
         means = {name: clu_metrics.Average.from_model_output(v) for name, v in scores.items()}
         return {"params": params, "rest": rest, "moments": moments}, means
@@ -134,13 +154,17 @@ def fit(task: Task, options: ConfigDict, seed: int, directory: Path | None = Non
     everywhere, split = (NamedSharding(mesh, PartitionSpec(*axes)) for axes in ((), ("data",)))
     run_step = jax.jit(
         step,
-        in_shardings=(everywhere, split, everywhere, everywhere),
+        in_shardings=(everywhere, split, everywhere, everywhere, everywhere),
         out_shardings=everywhere,
         donate_argnums=0,
     )
     merge_means = jax.jit(lambda old, new: {name: old[name].merge(new[name]) for name in old})
     state = jax.jit(
-        lambda params, rest: {"params": params, "rest": rest, "moments": optimizer.init(params)},
+        lambda params, rest: {
+            "params": params,
+            "rest": rest,
+            "moments": _optimizer(options, 0.0).init(params),
+        },
         out_shardings=everywhere,
     )(*jax.device_get((params, rest)))
     key = jax.random.key(seed)
@@ -162,7 +186,7 @@ def fit(task: Task, options: ConfigDict, seed: int, directory: Path | None = Non
         while done < task.steps:
             totals = None
             for index in range(done, done := min(done + report_every, task.steps)):
-                state, means = run_step(state, task.batch(index), key, index)
+                state, means = run_step(state, task.batch(index), key, index, rates[index])
                 totals = means if totals is None else merge_means(totals, means)
                 bar.update()
             row = {name: float(mean.compute()) for name, mean in (totals or {}).items()}
