@@ -4,6 +4,7 @@ from .datasets import SurveyBuilder as SurveyBuilder
 from .encoders import ENCODERS as ENCODERS
 from .encoders import Encoded as Encoded
 from .locator import Locator as Locator
+from .network import NETWORKS as NETWORKS
 from .scans import Scans as Scans
 from .survey import Survey as Survey
 from .survey_files import read_survey as read_survey

@@ -1,5 +1,6 @@
 """Training batches: surveyed scans, blended with their neighbours and heard by imagined phones."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from jaxtyping import Float32, Int, Int32
 from ml_collections import ConfigDict
 from scipy.spatial import KDTree
 
+from hytra_jax.config import sequence_length
 from hytra_jax.scans import SILENT_DBM, Scans, Tokens
 from hytra_jax.site import Site, Targets, apart_by_floor
 
@@ -57,8 +59,10 @@ def blend(
     return Tokens(access_point, rss_dbm)
 
 
-def as_another_phone(tokens: Tokens, config: ConfigDict, rng: np.random.Generator) -> Tokens:
-    """Adds an offset, a gain, noise and missed access points, each drawn anew for every scan."""
+def as_another_phone(
+    tokens: Tokens, access_points: int, config: ConfigDict, rng: np.random.Generator
+) -> Tokens:
+    """Adds an offset, a gain, noise, and access points that were missed or have been moved here."""
     each_scan, shape = (len(tokens.rss_dbm), 1), tokens.rss_dbm.shape
     rss_dbm = (
         tokens.rss_dbm
@@ -70,10 +74,31 @@ def as_another_phone(tokens: Tokens, config: ConfigDict, rng: np.random.Generato
     kept = heard & (rng.random(shape) >= rng.uniform(0, 2 * config.miss_rate, each_scan))
     kept |= heard & ~kept.any(axis=1, keepdims=True)  # An empty scan teaches nothing.
     rss_dbm = np.where(kept, rss_dbm.clip(SILENT_DBM + 1, 0), SILENT_DBM)
-    return Tokens(tokens.access_point, rss_dbm.astype(np.float32))
+    moved = rng.random(shape) < rng.uniform(0, 2 * config.moved_rate, each_scan)
+    access_point = np.where(moved, rng.integers(access_points, size=shape), tokens.access_point)
+    return Tokens(access_point.astype(np.int32), rss_dbm.astype(np.float32))
 
 
-class Batches:
+class PlainBatches:
+    """Maps a step to its batch as the paper does: shuffled epochs of the scans as they are."""
+
+    def __init__(self, scans: Scans, targets: Targets, site: Site, config: ConfigDict) -> None:
+        self._scans, self._targets, self._config = scans, targets, config
+        self._width = min(int(scans.counts.max()), config.model.max_readings)
+        self._shuffled = functools.lru_cache(2)(
+            lambda epoch: np.random.default_rng([config.seed, epoch]).permutation(len(scans))
+        )
+
+    def __call__(self, step: int) -> Batch:
+        size, count = self._config.batch_size, len(self._scans)
+        drawn = range(step * size, (step + 1) * size)
+        rows = np.array([self._shuffled(n // count)[n % count] for n in drawn])
+        floor, room, xy_m = (values[rows] for values in self._targets)
+        tokens = self._scans.sequences(self._width, rows, sequence_length(self._config.model))
+        return Batch(tokens, floor, np.c_[room, room], np.full((size, 2), 0.5, np.float32), xy_m)
+
+
+class AugmentedBatches:
     """Maps a step to its batch. Spots are drawn evenly, however long the surveyor stood at each."""
 
     def __init__(self, scans: Scans, targets: Targets, site: Site, config: ConfigDict) -> None:
@@ -101,7 +126,7 @@ class Batches:
         tokens = blend(
             *(self._scans.tokens(self._width, rows) for rows in (first, second)), share, rng
         )
-        tokens = as_another_phone(tokens, augment, rng)
+        tokens = as_another_phone(tokens, len(self._scans.access_points), augment, rng)
         return Batch(
             _reorder(tokens, np.argsort(-tokens.rss_dbm, axis=1)[:, : self._width]),
             targets.floor[first],

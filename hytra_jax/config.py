@@ -6,62 +6,108 @@ from ml_collections.config_dict import placeholder
 from indoor_core.errors import InputError
 from indoor_core.training_config import default_optimizer_config
 
+HEADS = ("building", "floor", "room", "position")
+
 
 def default_config() -> ConfigDict:
     """HyTra-HF on heard tokens. What is None follows from the survey."""
     config = ConfigDict(
         {
             "experiment": "wifi",
+            "title": "HyTra-HF",  # What reports call the model.
             "seed": 0,
             "init_from": placeholder(str),
             "data": {"name": "auto", "path": placeholder(str), "test_path": placeholder(str)},
             "model": {
-                "method": "network",  # Or "knn".
-                "neighbours": placeholder(int),  # Of k-NN; by default the best on the holdout.
-                "encoder": "hytra_hf",
+                "method": "network",  # Or "knn" or "forest".
+                "rooms": True,  # Whether to learn them, if the survey has them.
+                "position": True,
+                "max_places": 4096,
+                "network": "default",  # Or "paper" or "resnet34".
+                "encoder": "hytra_hf",  # Or "hytra".
                 "width": 64,
                 "feed_forward_width": 64,
                 "layers": 1,
+                "attention_heads": 1,
                 "pass_attention": True,  # A_prev of equation 3.
                 "max_tokens": 12,
                 "max_readings": 128,
+                "dropout": 0.3,
+                "encoder_dropout": 0.0,
+                "sao_degree": 0,  # Non-zeros for each unit of a hidden layer; 0 is dense.
+                # Of the default network alone.
                 "loudness_power": 4,
                 "summary_width": 128,
                 "head_width": 256,
-                "dropout": 0.1,
-                "max_places": 4096,
+                "skip_tokens_rate": 0.5,
+                # Of the paper's networks alone.
+                "tokens": "heard",  # Or "all" or "scans".
+                "components": 0,  # Principal components; 0 is no PCA.
+                "input_net": True,
+                "learned_embeddings": True,
+                # Of the baselines.
+                "neighbours": placeholder(int),  # By default the best on the holdout.
+                "trees": 1000,
             },
             "augment": {
+                "enabled": True,
                 "neighbours": 24,
                 "blend_rate": 0.7,
-                "offset_db": 3.0,
+                "offset_db": 5.0,
                 "gain": 0.05,
                 "noise_db": 3.0,
-                "miss_rate": 0.1,
+                "miss_rate": 0.2,
+                "moved_rate": 0.03,
             },
+            "reminders": 2048,  # Scans kept in the model, for fine-tuning.
             "blur_cells": 1.0,
             "batch_size": 128,
             "steps": placeholder(int),
-            "holdout": {"share": 0.2, "step_share": 0.4},
+            "epochs": placeholder(float),
+            # With `refit`, a shorter first fit leaves the holdout out and a second takes all.
+            "holdout": {"share": 0.2, "random": False, "refit": True, "step_share": 0.4},
             "optimizer": default_optimizer_config(),
         }
     )
-    config.optimizer.update(learning_rate=4e-3, weight_decay=0.05)
+    config.optimizer.update(learning_rate=2e-3, weight_decay=0.05)
     return config.lock()
+
+
+def sequence_length(model: ConfigDict) -> int:
+    """How many consecutive scans make one example."""
+    return model.max_tokens if model.network == "paper" and model.tokens == "scans" else 1
 
 
 def check_config(config: ConfigDict) -> None:
     """Refuses settings that cannot train, before any work is done."""
-    if config.model.method not in ("network", "knn"):
-        raise InputError(f"model.method must be 'network' or 'knn', not {config.model.method!r}.")
-    sizes = ("neighbours", "width", "feed_forward_width", "layers", "max_tokens", "max_readings")
-    sizes += ("loudness_power", "summary_width", "head_width", "max_places")
-    positive = ["steps", "batch_size", "blur_cells", "holdout.step_share"]
+    model = config.model
+    choices = {"method": ("network", "knn", "forest"), "tokens": ("heard", "all", "scans")}
+    for name, allowed in choices.items():
+        if model[name] not in allowed:
+            raise InputError(f"model.{name} must be {' or '.join(allowed)}, not {model[name]!r}.")
+    if model.method == "forest" and model.position:
+        raise InputError("A forest gives no position. Pass --config.model.position=False.")
+    if model.components and model.tokens == "heard":
+        raise InputError("model.components needs model.tokens to be 'all' or 'scans'.")
+    if sequence_length(model) > 1 and config.augment.enabled:
+        raise InputError("Sequences are not augmented. Pass --config.augment.enabled=False.")
+    sizes = ["neighbours", "trees", "width", "feed_forward_width", "layers", "attention_heads"]
+    sizes += ["max_tokens", "max_readings", "loudness_power", "summary_width", "head_width"]
+    positive = ["steps", "epochs", "batch_size", "blur_cells", "holdout.step_share"]
+    positive += ["model.max_places"]
     for name in positive + [f"model.{size}" for size in sizes]:
         if config[name] is not None and not config[name] > 0:
             raise InputError(f"{name} must be positive, not {config[name]}.")
-    for name in ["seed", *(f"augment.{key}" for key in config.augment)]:
+    for name in [
+        "seed",
+        "model.sao_degree",
+        "model.components",
+        *(f"augment.{key}" for key in config.augment),
+    ]:
         if not config[name] >= 0:
             raise InputError(f"{name} must be 0 or more, not {config[name]}.")
-    if not 0 < config.holdout.share <= 0.5 or not 0 <= config.model.dropout < 1:
-        raise InputError("holdout.share must be in (0, 0.5], and model.dropout in [0, 1).")
+    for name in ("dropout", "encoder_dropout", "skip_tokens_rate"):
+        if not 0 <= model[name] < 1:
+            raise InputError(f"model.{name} must be at least 0 and below 1, not {model[name]}.")
+    if not 0 < config.holdout.share <= 0.5:
+        raise InputError(f"holdout.share must be above 0 and at most 0.5: {config.holdout.share}.")

@@ -1,33 +1,57 @@
 """Starting from an earlier locator: its weights, and reminders of what it knew."""
 
+from pathlib import Path
+from typing import cast
+
 import numpy as np
 from flax import nnx
 from jaxtyping import Int
+from ml_collections import ConfigDict
 from scipy.spatial import KDTree
 
 from hytra_jax.batches import spots_of
 from hytra_jax.knn import Arrays, pack_scans, unpack_scans
 from hytra_jax.locator import Locator
 from hytra_jax.network import HyTra
+from hytra_jax.network_estimator import NetworkEstimator
 from hytra_jax.scans import Scans
 from hytra_jax.site import Site, Targets, apart_by_floor
 from hytra_jax.survey import Survey
 from indoor_core.errors import InputError
 from indoor_core.model_folder import weights_of, with_weights
 
-_REMINDERS = 2048
 _RESURVEYED_CELLS = 2.0
+_SHAPES = ("encoder", "width", "feed_forward_width", "layers", "attention_heads", "sao_degree")
+_SHAPES += ("summary_width", "head_width")
 
 
-def choose_reminders(scans: Scans, targets: Targets, site: Site, seed: int) -> Arrays:
+def choose_reminders(scans: Scans, targets: Targets, site: Site, count: int, seed: int) -> Arrays:
     """A sample of the survey that takes from every spot in turn, without times or phones."""
     order = np.random.default_rng(seed).permutation(len(scans))
-    spot = spots_of(site, targets)[order]
+    # A model without places has only its floors and rooms to remember.
+    placed = targets if len(site.place_floor) else targets._replace(xy_m=0 * targets.xy_m)
+    spot = spots_of(site, placed)[order]
     by_spot = np.argsort(spot, kind="stable")
     turn = np.arange(len(spot)) - np.searchsorted(spot[by_spot], spot[by_spot])
     rows = order[by_spot][np.argsort(turn, kind="stable")]
-    rows = np.sort(rows[: max(_REMINDERS, spot.max() + 1)])
+    rows = np.sort(rows[: max(count, spot.max() + 1)])
     return pack_scans(scans.take(rows), Targets(*(values[rows] for values in targets)))
+
+
+def load_earlier(config: ConfigDict) -> Locator | None:
+    """The locator that `config.init_from` names, if the run can continue from it."""
+    if not config.init_from:
+        return None
+    earlier = Locator.load(Path(config.init_from).expanduser())
+    if any((c.method, c.network) != ("network", "default") for c in (config.model, earlier.config)):
+        raise InputError("Only the default network can be fine-tuned. Train without init_from.")
+    for name in _SHAPES:
+        if earlier.config[name] != config.model[name]:
+            raise InputError(
+                f"{config.init_from} has model.{name} = {earlier.config[name]!r}. Fine-tune it"
+                f" with --config.model.{name}={earlier.config[name]}."
+            )
+    return earlier
 
 
 def reminders_for(survey: Survey, earlier: Locator) -> Survey:
@@ -64,12 +88,12 @@ def _old_classes(head: str, site: Site, old: Site) -> Int[np.ndarray, " class"]:
 
 def inherit_weights(fresh: HyTra, site: Site, earlier: Locator) -> HyTra:
     """`fresh` with all that the earlier network learnt; what is new keeps its random start."""
-    old, weights = earlier.estimator.arrays(), weights_of(fresh)
-    old_levels = earlier.estimator.network.levels  # type: ignore[attr-defined]
+    network = cast(NetworkEstimator, earlier.estimator).network
+    old, weights = weights_of(network), weights_of(fresh)
     known = np.array([earlier.site.vocabulary.get(name, -1) for name in site.access_points])
     for name, value in weights.items():
         _, part, *path = name.split(".")
-        if name not in old or (part == "encoder" and fresh.levels != old_levels):
+        if name not in old or (part == "encoder" and fresh.levels != network.levels):
             continue
         if path[-1] == "embedding" and part != "encoder":
             weights[name] = np.where(known[:, None] >= 0, old[name][known], value)

@@ -45,6 +45,14 @@ def _whole_groups(
     return held
 
 
+def random_holdout(targets: Targets, share: float, seed: int) -> Holdout:
+    """The paper's split: a random share of each floor's scans."""
+    by_floor = pd.Series(np.random.default_rng(seed).random(len(targets.floor))).groupby(
+        targets.floor
+    )
+    return Holdout((by_floor.rank(pct=True) <= share).to_numpy(), "random scans")
+
+
 def choose_holdout(survey: Survey, targets: Targets, share: float, seed: int) -> Holdout:
     """Holds out phones, else users, else places, else the last scans of each room or floor."""
     stratum = _number(targets.floor, targets.room)

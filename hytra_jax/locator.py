@@ -8,15 +8,18 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float32
+from jaxtyping import Bool, Float32
 from ml_collections import ConfigDict
 
 from hytra_jax.calibration import Calibration
+from hytra_jax.config import sequence_length
 from hytra_jax.estimate import Estimator
+from hytra_jax.forest import Forest
 from hytra_jax.knn import Arrays, Neighbours
 from hytra_jax.network_estimator import NetworkEstimator
 from hytra_jax.scans import Scans
 from hytra_jax.site import Label, Site
+from hytra_jax.strangers import Familiarity
 from hytra_jax.survey import Survey
 from indoor_core import geo
 from indoor_core.errors import InputError
@@ -35,9 +38,17 @@ def _column(labels: Iterable[Label]) -> Any:
     return pd.array(names, dtype="str")
 
 
+def _restore(arrays: Arrays, site: Site, config: ConfigDict) -> Estimator:
+    if config.method == "knn":
+        return Neighbours.restore(arrays, site, config.neighbours)
+    if config.method == "forest":
+        return Forest(arrays)
+    return NetworkEstimator.restore(arrays, site, config)
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Locator:
-    """A trained WiFi locator: the network or the k-NN baseline.
+    """A trained WiFi locator: a network, or one of the baselines.
 
     Attributes:
         site: What it can name.
@@ -45,6 +56,7 @@ class Locator:
         calibration: What makes its `sigma`, `radius` and `confidence` hold.
         config: The `model` section of the config that made it.
         reminders: A few labelled scans, by which fine-tuning remembers what is not surveyed anew.
+        familiarity: What tells it that a scan is from somewhere else.
     """
 
     site: Site
@@ -52,6 +64,7 @@ class Locator:
     calibration: Calibration
     config: ConfigDict
     reminders: Arrays = dataclasses.field(default_factory=dict)
+    familiarity: Familiarity = dataclasses.field(default_factory=Familiarity)
 
     @classmethod
     def load(cls, directory: PathLike) -> Self:
@@ -59,22 +72,20 @@ class Locator:
         description, arrays = load_part(directory, "locator")
         try:
             site, config = Site.from_json(description["site"]), ConfigDict(description["config"])
-            estimator = (
-                Neighbours.restore(arrays, site, config.neighbours)
-                if config.method == "knn"
-                else NetworkEstimator.restore(arrays, site, config)
-            )
+            estimator = _restore(arrays, site, config)
+            familiarity = Familiarity(**description["familiarity"])
             calibration = Calibration(**description["calibration"])
         except (AttributeError, KeyError, TypeError) as error:
             raise InputError(f"The locator in {directory} is damaged: {error}.") from error
         reminders = {name: array for name, array in arrays.items() if name.startswith("scans.")}
-        return cls(site, estimator, calibration, config, reminders)
+        return cls(site, estimator, calibration, config, reminders, familiarity)
 
     def to_part(self) -> ModelPart:
         """The locator as a model folder stores it."""
         description = {
             "config": self.config.to_dict(),
             "calibration": self.calibration._asdict(),
+            "familiarity": self.familiarity._asdict(),
             "site": self.site.to_json(),
         }
         return ModelPart(description, self.reminders | self.estimator.arrays())
@@ -85,11 +96,15 @@ class Locator:
 
     def known(self, scans: ScansLike) -> Scans:
         """The scans without the access points that the survey never heard."""
-        if isinstance(scans, Survey):
-            scans = scans.scans
-        elif not isinstance(scans, Scans):
-            scans = Scans.from_dicts(scans)
-        return scans.known_to(self.site.vocabulary)
+        return self._screen(scans)[0]
+
+    def _screen(self, given: ScansLike) -> tuple[Scans, Bool[np.ndarray, " scan"]]:
+        scans = given.scans if isinstance(given, Survey) else given
+        scans = scans if isinstance(scans, Scans) else Scans.from_dicts(scans)
+        known = scans.known_to(self.site.vocabulary)
+        if isinstance(given, Survey) and sequence_length(self.config) > 1:
+            known = dataclasses.replace(known, previous=given.previous_scans())
+        return known, self.familiarity.accepts(scans, known)
 
     @functools.cached_property
     def _label_columns(self) -> dict[str, Any]:
@@ -107,10 +122,10 @@ class Locator:
         Returns:
             `scan, status, building, floor, room, x, y, sigma, radius, confidence`, less what the
             survey did not label, plus `time` if the scans have it. A scan that heard no known
-            access point has the status "unknown" and no place.
+            access point, or is from somewhere else, has the status "unknown" and no place.
         """
-        known, site = self.known(scans), self.site
-        estimate, ok = self.estimator.estimate(known), known.counts > 0
+        (known, ok), site = self._screen(scans), self.site
+        estimate = self.estimator.estimate(known)
         survey = scans if isinstance(scans, Survey) else None
         named = survey is not None and survey.has("scan")
         columns = {
@@ -136,9 +151,9 @@ class Locator:
         return pd.DataFrame(columns, copy=False)
 
     def place_log_probability(self, scans: ScansLike) -> Float32[np.ndarray, "scan place"]:
-        """Each scan's distribution over `site.place_xy_m`; even, if it heard nothing known."""
+        """Each scan's distribution over `site.place_xy_m`; even, if it is `unknown`."""
         if not len(self.site.place_floor):
             raise InputError("This locator has no places: its survey had no x and y.")
-        known = self.known(scans)
+        known, ok = self._screen(scans)
         log_p = self.estimator.place_log_probability(known)
-        return np.where(known.counts[:, None] > 0, log_p, np.float32(-np.log(log_p.shape[1])))
+        return np.where(ok[:, None], log_p, np.float32(-np.log(log_p.shape[1])))

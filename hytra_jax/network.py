@@ -1,6 +1,6 @@
 """HyTra-HF on the access points that a scan heard: embeddings, an encoder and a head a level."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import jax
@@ -9,9 +9,11 @@ from flax import nnx
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 from ml_collections import ConfigDict
 
-from hytra_jax.encoders import ENCODERS, Attention, Features, dropout
+from hytra_jax import sao
+from hytra_jax.encoders import ENCODERS, Features, dropout, split_key
 from hytra_jax.scans import SILENT_DBM, Tokens
 from hytra_jax.site import Site
+from indoor_core.registry import Registry
 
 # Finite, so that a scan of nothing but padding gives no NaN.
 EXCLUDED = -1e9
@@ -22,10 +24,28 @@ class Output(NamedTuple):
     """Logits by head, and the attention of each level that has an encoder."""
 
     logits: dict[str, Float[Array, "scan class"]]
-    attention: dict[str, Attention]
+    attention: dict[str, Float[Array, "scan token token"]]
 
 
-def _embedding(rows: int, width: int, scale: float, rngs: nnx.Rngs) -> nnx.Embed:
+# Called as Network(config.model, site, rngs), then network(tokens, key) -> Output.
+NETWORKS: Registry[Callable[[ConfigDict, Site, nnx.Rngs], nnx.Module]] = Registry("WiFi network")
+
+
+def strength_of(tokens: Tokens) -> Float[Array, "scan token"]:
+    """Equation 1: silence is 0 and 0 dBm is 1."""
+    return (SILENT_DBM - jnp.asarray(tokens.rss_dbm)) / SILENT_DBM
+
+
+def scatter(
+    access_point: Int[Array, "scan reading"], values: Float[Array, "scan reading"], columns: int
+) -> Float[Array, "scan access_point"]:
+    """A column for every access point, with zero where it was not heard."""
+    rows = jnp.arange(len(values))[:, None]
+    return jnp.zeros((len(values), columns)).at[rows, access_point].add(values)
+
+
+def embedding(rows: int, width: int, scale: float, rngs: nnx.Rngs) -> nnx.Embed:
+    """A table that starts with this standard deviation."""
     return nnx.Embed(rows, width, embedding_init=nnx.initializers.normal(scale), rngs=rngs)
 
 
@@ -33,7 +53,7 @@ class Tokeniser(nnx.Module):
     """A learned embedding of the access point, scaled and shifted by its signal strength."""
 
     def __init__(self, access_points: int, width: int, rngs: nnx.Rngs) -> None:
-        self.embedding = _embedding(access_points, width, 0.3, rngs)
+        self.embedding = embedding(access_points, width, 0.3, rngs)
         self.hidden = nnx.Linear(2, width // 4, bias_init=nnx.initializers.normal(0.6), rngs=rngs)
         small = nnx.initializers.normal(0.05)
         self.scale_shift = nnx.Linear(width // 4, 2 * width, kernel_init=small, rngs=rngs)
@@ -53,16 +73,14 @@ class Summary(nnx.Module):
 
     def __init__(self, access_points: int, config: ConfigDict, rngs: nnx.Rngs) -> None:
         self.power = config.loudness_power
-        self.embedding = _embedding(access_points, 2 * config.summary_width, 0.05, rngs)
-        self.mix = nnx.Linear(2 * config.summary_width, config.head_width, rngs=rngs)
+        self.embedding = embedding(access_points, 2 * config.summary_width, 0.05, rngs)
+        self.mix = sao.linear(2 * config.summary_width, config.head_width, config.sao_degree, rngs)
 
     def __call__(
         self, access_point: Int[Array, "scan reading"], strength: Float[Array, "scan reading"]
     ) -> Float[Array, "scan head_width"]:
         # A dense row a scan costs less than a gather, whose gradient is a wide scatter.
-        rows = jnp.arange(len(strength))[:, None]
-        dense = jnp.zeros((len(strength), self.embedding.num_embeddings))
-        dense = dense.at[rows, access_point].add(strength / _REFERENCE_STRENGTH)
+        dense = scatter(access_point, strength / _REFERENCE_STRENGTH, self.embedding.num_embeddings)
         loud, even = jnp.split(self.embedding.embedding[...], 2, axis=1)
         return self.mix(jnp.hstack([dense**self.power @ loud, 0.3 * dense @ even]))
 
@@ -74,12 +92,12 @@ class Head(nnx.Module):
         self, access_points: int, classes: int, config: ConfigDict, rngs: nnx.Rngs
     ) -> None:
         width, head_width = config.width, config.head_width
-        self.dropout_rate = config.dropout
-        self.embedding = _embedding(access_points, width, 0.1, rngs)
-        self.pointwise = nnx.Linear(width, config.feed_forward_width, rngs=rngs)
-        self.widen = nnx.Linear(config.feed_forward_width, head_width, rngs=rngs)
+        self.dropout_rate, self.skip_rate = config.dropout, config.skip_tokens_rate
+        self.embedding = embedding(access_points, width, 0.1, rngs)
+        self.pointwise = sao.linear(width, config.feed_forward_width, config.sao_degree, rngs)
+        self.widen = sao.linear(config.feed_forward_width, head_width, config.sao_degree, rngs)
         self.norm = nnx.LayerNorm(head_width, rngs=rngs)
-        self.hidden = nnx.Linear(head_width, head_width, rngs=rngs)
+        self.hidden = sao.linear(head_width, head_width, config.sao_degree, rngs)
         small = nnx.initializers.normal(0.01)
         self.classes = nnx.Linear(head_width, classes, kernel_init=small, rngs=rngs)
 
@@ -93,6 +111,10 @@ class Head(nnx.Module):
     ) -> Float[Array, "scan class"]:
         x = jax.nn.relu(self.pointwise(x + self.embedding(access_point)))
         pooled = jnp.einsum("st,stw->sw", jax.nn.softmax(log_weight), x)
+        if key is not None:
+            # Without this the tokens memorise a small survey before the summary has learnt it.
+            key, skip_key = jax.random.split(key)
+            pooled *= dropout(jnp.ones_like(pooled[:, :1]), self.skip_rate, skip_key)
         hidden = jax.nn.gelu(self.norm(self.widen(pooled) + summary))
         hidden = dropout(hidden, self.dropout_rate, key)
         return self.classes(hidden + jax.nn.gelu(self.hidden(hidden)))
@@ -110,6 +132,7 @@ def head_sizes(site: Site) -> dict[str, int]:
     return {name: size for name, size in sizes.items() if size}
 
 
+@NETWORKS.register("default")
 class HyTra(nnx.Module):
     """Maps a scan's readings, loudest first, to logits over buildings, floors, rooms and places."""
 
@@ -125,14 +148,13 @@ class HyTra(nnx.Module):
 
     def __call__(self, tokens: Tokens, key: PRNGKeyArray | None = None) -> Output:
         """Runs the network; a key turns dropout on."""
-        strength = 1 - jnp.asarray(tokens.rss_dbm) / SILENT_DBM  # Equation 1.
+        strength = strength_of(tokens)
         summary = self.summary(jnp.asarray(tokens.access_point), strength)
         access_point = jnp.asarray(tokens.access_point[:, : self.max_tokens])
         strength = strength[:, : self.max_tokens]
         # Loud access points are near, and steady from phone to phone: lean on them.
         log_weight = jnp.where(strength > 0, self.power * jnp.log(strength + 1e-6), EXCLUDED)
-        count = len(self.heads) + 1
-        keys = iter([None] * count if key is None else jax.random.split(key, count))
+        keys = iter(split_key(key, len(self.heads) + 1))
         encoded = self.encoder(self.tokeniser(access_point, strength), log_weight, next(keys))
         features = dict(zip(self.levels, encoded.features, strict=True))
         finest = encoded.features[-1]

@@ -10,8 +10,10 @@ from flax import nnx
 from jaxtyping import Array, Float, Float32, PyTree
 from ml_collections import ConfigDict
 
+from hytra_jax import paper_networks, sao  # noqa: F401  (The first registers its networks.)
+from hytra_jax.config import HEADS, sequence_length
 from hytra_jax.estimate import Estimate
-from hytra_jax.network import EXCLUDED, HyTra, Output
+from hytra_jax.network import EXCLUDED, NETWORKS, Output
 from hytra_jax.posterior import posterior
 from hytra_jax.scans import Scans, Tokens
 from hytra_jax.site import Site
@@ -48,8 +50,12 @@ def _places(output: Output, site: Site) -> Float[Array, "scan place"]:
 class NetworkEstimator:
     """The `Estimator` of a network."""
 
-    def __init__(self, network: HyTra, site: Site, config: ConfigDict) -> None:
+    def __init__(self, network: Any, site: Site, config: ConfigDict) -> None:
         self._width = min(config.max_readings, len(site.access_points))
+        self._length = sequence_length(config)
+        # A map of all the access points against each other is too large to hold 256 times.
+        dense = config.network == "paper" and config.tokens == "all"
+        self._sizes = _BATCH_SIZES[: 2 if dense else None]
         graph, state = nnx.split(network)
         layout = jax.tree.structure(state)
         self.set_network(network)
@@ -67,18 +73,21 @@ class NetworkEstimator:
     @classmethod
     def restore(cls, arrays: Arrays, site: Site, config: ConfigDict) -> Self:
         """The inverse of `arrays`."""
-        return cls(with_weights(lambda: HyTra(config, site, nnx.Rngs(0)), arrays), site, config)
+        build = NETWORKS[config.network]
+        network = with_weights(lambda: build(config, site, nnx.Rngs(0)), sao.unpack(arrays))
+        return cls(network, site, config)
 
-    def set_network(self, network: HyTra) -> None:
+    def set_network(self, network: Any) -> None:
         """Takes new weights of the same shapes, with no new compilation."""
         self.network = network
         self._leaves = jax.tree.leaves(nnx.state(network))
 
     def _run(self, function: Any, scans: Scans) -> PyTree:
-        size = next((size for size in _BATCH_SIZES if size >= len(scans)), _BATCH_SIZES[-1])
+        size = next((size for size in self._sizes if size >= len(scans)), self._sizes[-1])
         parts = []
         for start in range(0, max(len(scans), 1), size):
-            tokens = scans.tokens(self._width, np.arange(start, min(start + size, len(scans))))
+            rows = np.arange(start, min(start + size, len(scans)))
+            tokens = scans.sequences(self._width, rows, self._length)
             if len(tokens.rss_dbm) < size:
                 tokens = Tokens(*(pad_to(values, size) for values in tokens))
             parts.append(function(self._leaves, tokens))
@@ -93,7 +102,12 @@ class NetworkEstimator:
     def attention(self, scans: Scans) -> dict[str, Float32[np.ndarray, "scan token token"]]:
         """Each level's attention, A_prev included, over the loudest readings."""
         attention = self._run(self._attention, scans)
-        return {level: attention[level] for level in self.network.levels if level in attention}
+        return {level: attention[level] for level in HEADS if level in attention}
 
     def arrays(self) -> Arrays:
-        return weights_of(self.network)
+        return sao.pack(weights_of(self.network))
+
+    def count_parameters(self) -> int:
+        """The trainable values, without those that an SAO mask holds at zero."""
+        leaves = jax.tree.leaves(nnx.state(self.network, nnx.Param))
+        return sum(leaf.size for leaf in leaves) - sao.count_masked(self.network)

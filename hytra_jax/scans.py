@@ -49,12 +49,14 @@ class Scans:
     """Scan i owns the readings from `starts[i]` to `starts[i + 1]`, loudest first.
 
     Equal readings are in the order of their names, so a file's column order never matters.
+    `previous`, where a model needs it, is the scan before each on the same phone, or -1.
     """
 
     access_points: tuple[str, ...]
     starts: Int[np.ndarray, " scan_plus_one"]
     access_point: Int32[np.ndarray, " reading"]
     rss_dbm: Float32[np.ndarray, " reading"]
+    previous: Int[np.ndarray, " scan"] | None = None
 
     def __len__(self) -> int:
         return len(self.starts) - 1
@@ -156,8 +158,17 @@ class Scans:
         starts = np.concatenate([[0], np.cumsum(known)])[self.starts]
         return Scans(tuple(vocabulary), starts, access_point[known], self.rss_dbm[known])
 
+    def sequences(self, width: int, rows: Int[np.ndarray, " row"], length: int) -> Tokens:
+        """The tokens of each of `rows` and then of the scans before it, `length` scans in all."""
+        chain = [rows]
+        for _ in range(length - 1):
+            before = -1 if self.previous is None else self.previous[chain[-1]]
+            chain.append(np.where(chain[-1] >= 0, before, -1))
+        tokens = self.tokens(width, np.column_stack(chain).ravel())
+        return Tokens(*(values.reshape(len(rows), length * width) for values in tokens))
+
     def tokens(self, width: int, rows: Int[np.ndarray, " row"] | None = None) -> Tokens:
-        """The `width` loudest readings of each scan, or of each of `rows`."""
+        """The `width` loudest readings of each scan, or of each of `rows`; row -1 is empty."""
         rows = np.arange(len(self)) if rows is None else rows
         readings = self.starts[rows, None] + np.arange(width)
         present = readings < self.starts[rows + 1, None]

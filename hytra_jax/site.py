@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 from jaxtyping import Float32, Float64, Int32
+from ml_collections import ConfigDict
 
 from hytra_jax.survey import LEVELS, Survey, label_key
 from indoor_core.errors import InputError
@@ -107,7 +108,7 @@ class Site:
         return frame
 
     @classmethod
-    def of(cls, survey: Survey, max_places: int) -> Self:
+    def of(cls, survey: Survey, config: ConfigDict) -> Self:
         """The site that a survey describes, in cells that suit how closely it was surveyed."""
         building, floor, room = (_first_spellings(survey, level) for level in LEVELS)
         for level, labels in (("building", building), ("floor", floor)):
@@ -125,15 +126,20 @@ class Site:
 
         placed = ~np.isnan(survey.xy_m[:, 0])
         origin_m = survey.xy_m[placed].mean(axis=0).round() if placed.any() else np.zeros(2)
-        places = _places(survey.xy_m[placed] - origin_m, on_floor[placed], max_places)
+        xy_m, place_floor, cell_m = _places(
+            survey.xy_m[placed] - origin_m, on_floor[placed], config.max_places
+        )
+        kept = slice(None if config.position else 0)
+        # The paper's dense models have a slot even for what the survey never heard.
+        every = config.network != "default" and config.tokens != "heard"
         return cls(
-            tuple(survey.scans.heard_access_points()),
+            survey.scans.access_points if every else tuple(survey.scans.heard_access_points()),
             floors,
-            tuple(sorted(rooms)),
-            places[0],
-            places[1],
+            tuple(sorted(rooms)) if config.rooms else (),
+            xy_m[kept],
+            place_floor[kept],
             origin_m,
-            places[2],
+            cell_m,
             survey.crs,
         )
 

@@ -16,6 +16,7 @@ from indoor_core.errors import InputError
 LEVELS = ("building", "floor", "room")
 TEXT_COLUMNS = ("scan", *LEVELS, "device", "user")
 NUMBER_COLUMNS = ("x", "y", "time")
+_PAUSE_S = 30.0
 _WHOLE_NUMBER = re.compile(r"([+-]?\d+)[.,]0+")
 
 
@@ -64,6 +65,15 @@ class Survey:
         """One column's labels as `label_key` spells them, with None where there is none."""
         codes, distinct = pd.factorize(self.labels.reindex(columns=[column])[column])
         return np.array([*map(label_key, distinct), None], object)[codes]
+
+    def previous_scans(self) -> Int[np.ndarray, " scan"]:
+        """For each scan, the one just before it on the same phone, or -1 after a pause."""
+        phone = pd.factorize(self.keys("device" if self.has("device") else "user"))[0]
+        time_s = self.labels.reindex(columns=["time"])["time"].astype(float).fillna(0).to_numpy()
+        order, previous = np.lexsort((time_s, phone)), np.full(len(self), -1)
+        follows = (np.diff(phone[order]) == 0) & (np.diff(time_s[order]) <= _PAUSE_S)
+        previous[order[1:][follows]] = order[:-1][follows]
+        return previous
 
     def take(self, rows: Int[np.ndarray, " row"]) -> "Survey":
         """These rows, in this order."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import logging
 import math
 import time
@@ -97,9 +98,23 @@ def _optimizer(options: ConfigDict, learning_rate: Scalar | float) -> optax.Grad
     )
 
 
-def _mesh(batch: PyTree) -> Mesh:
+def _piecewise(
+    gradient: Callable[..., PyTree], pieces: int, state: PyTree, batch: PyTree, key: PRNGKeyArray
+) -> PyTree:
+    """The mean gradient over equal pieces of the batch, taken one after another."""
+
+    def add(carry: PyTree, piece: PyTree) -> tuple[PyTree, PyTree]:
+        grads, (rest, scores) = gradient(state["params"], carry[1], *piece)
+        return (optax.tree.add_scale(carry[0], 1 / pieces, grads), rest), scores
+
+    split = jax.tree.map(lambda x: x.reshape(-1, pieces, *x.shape[1:]).swapaxes(0, 1), batch)
+    start = optax.tree.zeros_like(state["params"]), state["rest"]
+    (grads, rest), scores = jax.lax.scan(add, start, (split, jax.random.split(key, pieces)))
+    return grads, (rest, jax.tree.map(lambda score: score.mean(), scores))
+
+
+def _mesh(size: int) -> Mesh:
     """As many devices as divide the batch, so that the result never depends on their number."""
-    size = math.gcd(*(len(leaf) for leaf in jax.tree.leaves(batch)))
     count = max(n for n in range(1, jax.device_count() + 1) if size % n == 0)
     if count < jax.device_count():
         _log.info("A batch of %d uses %d of %d devices.", size, count, jax.device_count())
@@ -133,16 +148,25 @@ def fit(task: Task, options: ConfigDict, seed: int, directory: Path | None = Non
         model.eval()
         return model
 
+    @functools.partial(jax.grad, has_aux=True)
+    def gradient(
+        params: list[Array], rest: list[Array], batch: PyTree, key: PRNGKeyArray
+    ) -> tuple[Scalar, PyTree]:
+        model = merge(params, rest)
+        loss, scores = task.loss(model, batch, key)
+        return loss, (
+            jax.tree.leaves(nnx.split(model, nnx.Param, ...)[2]),
+            {"loss": loss, **scores},
+        )
+
     def step(
         state: PyTree, batch: PyTree, key: PRNGKeyArray, index: int, rate: Scalar
     ) -> tuple[PyTree, PyTree]:
-        def loss_of(params: list[Array]) -> tuple[Scalar, PyTree]:
-            model = merge(params, state["rest"])
-            loss, scores = task.loss(model, batch, jax.random.fold_in(key, index))
-            rest = jax.tree.leaves(nnx.split(model, nnx.Param, ...)[2])
-            return loss, (rest, {"loss": loss, **scores})
-
-        grads, (rest, scores) = jax.grad(loss_of, has_aux=True)(state["params"])
+        key = jax.random.fold_in(key, index)
+        if pieces == 1:
+            grads, (rest, scores) = gradient(state["params"], state["rest"], batch, key)
+        else:
+            grads, (rest, scores) = _piecewise(gradient, pieces, state, batch, key)
         updates, moments = _optimizer(options, rate).update(
             grads, state["moments"], state["params"]
         )
@@ -150,7 +174,9 @@ def fit(task: Task, options: ConfigDict, seed: int, directory: Path | None = Non
         means = {name: clu_metrics.Average.from_model_output(v) for name, v in scores.items()}
         return {"params": params, "rest": rest, "moments": moments}, means
 
-    mesh = _mesh(task.batch(0))
+    size = math.gcd(*(len(leaf) for leaf in jax.tree.leaves(task.batch(0))))
+    pieces = size // math.gcd(size, options.micro_batch)
+    mesh = _mesh(size // pieces)
     everywhere, split = (NamedSharding(mesh, PartitionSpec(*axes)) for axes in ((), ("data",)))
     run_step = jax.jit(
         step,

@@ -11,6 +11,7 @@ def default_optimizer_config() -> ConfigDict:
             "warmup_share": 0.05,
             "weight_decay": 0.01,
             "clip_norm": 1.0,
+            "micro_batch": 0,  # Examples held in memory at once; 0 is the whole batch.
             "reports": 20,  # Points on the learning curves.
             "checkpoint_every_s": 30.0,
         }

@@ -26,5 +26,5 @@ def run(args: argparse.Namespace) -> None:
     scans = hytra_jax.read_survey(args.scans)
     fixes = hytra_jax.Locator.load(args.model).locate(scans)
     if unknown := int((fixes["status"] != "ok").sum()):
-        _log.info("%d of %d scans heard no access point that the model knows.", unknown, len(fixes))
+        _log.info("%d of %d scans are unknown: empty, or from somewhere else.", unknown, len(fixes))
     indoor_core.write_table(fixes, args.out)

@@ -17,7 +17,6 @@ from indoor_core.files import write_json
 from indoor_core.model_folder import has_model
 from indoor_core.runs import open_run
 from indoor_core.tables import write_table
-from indoor_core.training import count_parameters
 
 _log = logging.getLogger(__name__)
 
@@ -36,7 +35,7 @@ def run(config: ConfigDict, workdir: Path | None, title: str | None = None) -> P
         baseline = trained
         if config.model.method != "knn":
             knn_config = config.copy_and_resolve_references()
-            knn_config.model.method = "knn"
+            knn_config.model.method, knn_config.init_from = "knn", None
             baseline = train_locator(data.train, knn_config)
         held_out = [compare(method.probe, trained.held_out) for method in (trained, baseline)]
         tables, scored_on = held_out, f"held-out {trained.holdout_kind} of the training data"
@@ -55,9 +54,9 @@ def run(config: ConfigDict, workdir: Path | None, title: str | None = None) -> P
         }
         named = {f"{k}-NN": tables[1]}
         if isinstance(estimator, NetworkEstimator):
-            metrics["parameters"] = count_parameters(estimator.network)
-            encoder = config.model.encoder
-            named = {"HyTra-HF" if encoder == "hytra_hf" else encoder: tables[0], **named}
+            metrics["parameters"] = estimator.count_parameters()
+        if baseline is not trained:
+            named = {config.title: tables[0], **named}
         write_json(workdir / "metrics.json", metrics)
         report.write(workdir / "report.html", metrics, named, trained)
     scores = report.score_table(named).to_string(index=False, float_format="%.2f")
