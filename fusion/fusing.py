@@ -1,0 +1,125 @@
+"""Joins fixes and odometry into a track, with the default model."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fusion.fitting import Fit, fit_walks
+from fusion.noise import Noise
+from fusion.online import filter_walk
+from fusion.smoother import Course, smooth_walk
+from fusion.walk_model import Walk, given_or_default
+from indoor_core.errors import InputError
+from indoor_core.track import Track
+
+
+class Fused(NamedTuple):
+    """A fused track and what was learnt on the way.
+
+    Attributes:
+        track: At the odometry's times and on its clock; with fixes alone, at theirs.
+        noise: The levels used, whether given, fitted or default.
+        clock_offset_s: What was added to the fixes' times.
+        heading_offset_deg: The anticlockwise turn from the odometry's frame to the fixes'.
+        scale: What the odometry's lengths were multiplied by. Both are None with fixes alone.
+        rejected: How many fixes were judged bad, and given little weight.
+    """
+
+    track: Track
+    noise: Noise
+    clock_offset_s: float
+    heading_offset_deg: float | None
+    scale: float | None
+    rejected: int
+
+
+def fuse(
+    fixes: Track,
+    odometry: Track | None = None,
+    *,
+    online: bool = False,
+    noise: Noise | None = None,
+    clock_offset_s: float | None = None,
+) -> Fused:
+    """Smooths one trajectory, or with `online` filters it causally.
+
+    Args:
+        fixes: Absolute positions.
+        odometry: A track in any origin and heading.
+        online: Use at each time only the fixes received by then, and fit nothing.
+        noise: The levels that you know.
+        clock_offset_s: Added to the fixes' times. By default the smoother looks for it.
+    """
+    pairs = [(fixes, odometry)]
+    return fuse_all(pairs, online=online, noise=noise, clock_offset_s=clock_offset_s)[0]
+
+
+def fuse_all(
+    pairs: Sequence[tuple[Track, Track | None]],
+    *,
+    online: bool = False,
+    noise: Noise | None = None,
+    clock_offset_s: float | None = None,
+) -> list[Fused]:
+    """`fuse` on many pairs of fixes and odometry: the same results, with the fitting batched."""
+    noise = noise or Noise()
+    if not np.isfinite(clock_offset_s or 0):
+        raise InputError(f"The clock offset is {clock_offset_s}. Give it in seconds.")
+    pairs = [_tidy(fixes, odometry) for fixes, odometry in pairs]
+    walks = [Walk.of(fixes, odometry, noise) for fixes, odometry in pairs]
+    if online:
+        fits = [Fit(given_or_default(noise, walk.names), clock_offset_s or 0.0) for walk in walks]
+    else:
+        fits = fit_walks(walks, noise, clock_offset_s)
+    results = []
+    for walk, fit, (fixes, odometry) in zip(walks, fits, pairs, strict=True):
+        fix_s = fixes.time_s + fit.clock_offset_s
+        if odometry is not None:
+            _require_overlap(fix_s, odometry)
+        time_s = np.unique(fix_s) if odometry is None else odometry.time_s
+        course = (filter_walk if online else smooth_walk)(walk, *fit, time_s)
+        if not online and not set(walk.names) <= noise.given().keys():
+            course = course._replace(variance_m2=course.variance_m2 * _fitting_doubt(len(fixes)))
+        results.append(_result(course, walk, fit, odometry))
+    return results
+
+
+def _fitting_doubt(count: int) -> float:
+    """Fitted levels are themselves uncertain. A few fixes barely move them from their priors."""
+    return 1 + min(2 / count**0.5, (count - 1) / 20)
+
+
+def _tidy(fixes: Track, odometry: Track | None) -> tuple[Track, Track | None]:
+    fixes, odometry = fixes.tidy(simultaneous=True), None if odometry is None else odometry.tidy()
+    for role, track in (("fixes", fixes), ("odometry", odometry)):
+        if track is not None and not len(track):
+            raise InputError(f"There is no position in the {role}.")
+    return fixes, odometry
+
+
+def _require_overlap(fix_s: np.ndarray, odometry: Track) -> None:
+    start_s, end_s = odometry.time_s[[0, -1]]
+    if fix_s[-1] < start_s - 1 or fix_s[0] > end_s + 1:
+        raise InputError(
+            f"The fixes ({fix_s[0]:.3f} to {fix_s[-1]:.3f} s) and the odometry "
+            f"{odometry.name + ' ' if odometry.name else ''}({start_s:.3f} to {end_s:.3f} s) do "
+            "not overlap. Pass --clock_offset, the seconds to add to the fixes' times."
+        )
+
+
+def _result(course: Course, walk: Walk, fit: Fit, odometry: Track | None) -> Fused:
+    fixes = walk.fixes
+    track = Track(
+        course.time_s,
+        np.column_stack([course.position.real, course.position.imag]),
+        sigma_m=np.sqrt(course.variance_m2),
+        floor=None if fixes.floor is None else fixes.floor[course.source],
+        name=fixes.name or (odometry.name if odometry else None),
+        crs=fixes.crs,
+    )
+    # Headings are averaged as vectors, so that 350 and 20 degrees make 5.
+    heading_deg = float(np.degrees(np.angle(course.gain.sum()))) if odometry else None
+    scale = float(np.median(np.abs(course.gain))) if odometry else None
+    noise = Noise(**dict(zip(walk.names, fit.levels, strict=True)))
+    return Fused(track, noise, fit.clock_offset_s, heading_deg, scale, int(course.rejected.sum()))

@@ -1,0 +1,201 @@
+"""The default model as a causal filter, on whole files or step by step."""
+
+import bisect
+import logging
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import ArrayLike, Float, Float64
+
+from fusion import gaussians
+from fusion.gaussians import Gaussian
+from fusion.legs import Path
+from fusion.noise import DEFAULT_NOISE, Noise
+from fusion.scans import CHUNK, run_tape, take
+from fusion.smoother import Course
+from fusion.walk_model import (
+    FixStep,
+    Levels,
+    Motion,
+    Reading,
+    Verdict,
+    Walk,
+    fresh_history,
+    given_or_default,
+    join,
+    level_names,
+    position_of,
+    robust_step,
+)
+from indoor_core.errors import InputError
+from indoor_core.track import Track
+
+LOOK_AHEAD_S = 0.5
+MAX_OVERTAKEN = 254
+_BLOCK = 1 << 16
+_log = logging.getLogger(__name__)
+
+
+class _Filter:
+    """Takes fixes in order of arrival. A late one rewinds to its own time and replays the rest."""
+
+    def __init__(self, path: Path, chunk: int) -> None:
+        self._path, self._chunk = path, chunk
+        self._history = fresh_history(MAX_OVERTAKEN + 2)
+        self._fixes: list[tuple[float, ...]] = []  # Time, x, y and unit, in time order.
+        self.too_late = 0
+
+    def absorb(self, fixes: list[Any], levels: Levels) -> tuple[np.ndarray, Verdict] | None:
+        """The newest fix's time and verdict after each arrival; None if none was of use."""
+        known, tape, newest = self._fixes, [], []
+        for fix in map(tuple, fixes):
+            place = bisect.bisect_left(known, fix[:3])
+            if len(known) - place > MAX_OVERTAKEN:
+                self.too_late += 1
+            elif place == len(known) or known[place][:3] != fix[:3]:
+                known.insert(place, fix)
+                tape += [(k + 1, known[k - 1][0], *known[k]) for k in range(place, len(known))]
+            if not tape:  # Take the newest again, so that every arrival has a result.
+                tape.append((len(known), known[max(len(known) - 2, 0)][0], *known[-1]))
+            newest.append(len(tape) - 1)
+        if not tape:
+            return None
+        rows = np.array(tape)
+        slot, before_s, time_s = rows[:, 0].astype(int), rows[:, 1], rows[:, 2]
+        readings = Reading.of(self._path, slot, before_s, time_s, rows[:, 3:5], rows[:, 5])
+        steps = FixStep.of(readings, levels)
+        self._history, verdicts = run_tape(robust_step, self._history, steps, self._chunk)
+        return take((time_s, verdicts), np.array(newest))
+
+
+def _ahead(_: None, row: tuple[Gaussian, Motion]) -> tuple[None, Any]:
+    return None, position_of(gaussians.predict(row[0], *row[1].matrices()))
+
+
+def _predict(
+    path: Path, levels: Levels, latest: tuple[np.ndarray, Verdict], time_s: np.ndarray, chunk: int
+) -> tuple[np.ndarray, np.ndarray]:
+    fix_s, verdict = latest
+    motion = Motion.of(path.legs(fix_s, time_s), levels)
+    position, variance_m2 = run_tape(_ahead, None, (verdict.state, motion), chunk)[1]
+    return position, variance_m2 + verdict.doubt_m2 + verdict.bias_m2
+
+
+def filter_walk(
+    walk: Walk, levels: Levels, clock_offset_s: float, time_s: Float64[np.ndarray, " time"]
+) -> Course:
+    """The position at each of `time_s`, from the fixes that had arrived by then."""
+    fixes, alone = walk.fixes, not len(walk.path.time_s)
+    arrival_s = fixes.time_s
+    if fixes.received_s is not None:
+        # Without odometry a row stands for a fix, so it waits a moment for that fix.
+        arrival_s = np.fmax(fixes.time_s, fixes.received_s - alone * LOOK_AHEAD_S)
+    order = np.argsort(arrival_s, kind="stable")
+    arrival_s = arrival_s[order] + clock_offset_s
+    rows = np.column_stack([fixes.time_s + clock_offset_s, fixes.xy_m, walk.unit_m])[order]
+    arrival_s[0] -= (not alone) * LOOK_AHEAD_S
+    time_s = time_s[time_s >= arrival_s[0]]
+    if not len(time_s):
+        raise InputError("No fix arrives before the track ends. Check the `received` column.")
+    tracker = _Filter(walk.path, CHUNK)
+    blocks = (rows[row : row + CHUNK].tolist() for row in range(0, len(rows), CHUNK))
+    latest = join([tracker.absorb(block, levels) for block in blocks])
+    if tracker.too_late:
+        _log.info(
+            "Left out %d fixes that over %d others overtook.", tracker.too_late, MAX_OVERTAKEN
+        )
+    arrived = np.searchsorted(arrival_s, time_s, side="right") - 1
+    parts = [
+        _predict(walk.path, levels, take(latest, arrived[part]), time_s[part], CHUNK)
+        for part in (slice(row, row + _BLOCK) for row in range(0, len(time_s), _BLOCK))
+    ]
+    position, variance_m2 = join(parts)
+    newest, verdicts = np.maximum.accumulate(order)[arrived], latest[1]
+    gain, rejected = verdicts.state.mean[1], verdicts.bad[:, 0] > 0.5
+    return Course(time_s, position, variance_m2, newest, gain, rejected)
+
+
+class Estimate(NamedTuple):
+    """A position and its standard deviation per axis."""
+
+    time_s: float
+    xy_m: Float64[np.ndarray, "2"]
+    sigma_m: float
+
+
+class OnlineFuser:
+    """The filter of `fuse --online`, fed one measurement at a time."""
+
+    def __init__(self, noise: Noise | None = None, clock_offset_s: float = 0.0) -> None:
+        """`clock_offset_s` is added to the fixes' times; levels not in `noise` are defaults."""
+        self._noise, self._clock_offset_s = noise or Noise(), clock_offset_s
+        self._path = Path(stated=self._noise.drift_m_per_sqrt_s is None)
+        self._filter = _Filter(self._path, chunk=4)
+        self._waiting: list[list[float]] = []
+        self._latest: tuple[np.ndarray, Verdict] | None = None
+        self._now_s, self._steps_stated = -np.inf, False
+        self._sigma_m: float | None = None
+
+    def add_odometry(
+        self,
+        time_s: float,
+        xy_m: Float[ArrayLike, "2"],
+        step_cov_m2: Float[ArrayLike, "2 2"] | None = None,
+    ) -> None:
+        """Adds the odometry's next position, in its own frame. Give every covariance or none."""
+        point_m, known_s = _checked(time_s, xy_m), self._path.time_s
+        if len(known_s) and time_s <= known_s[-1]:
+            raise InputError(f"Odometry at {time_s} s is not later than that at {known_s[-1]} s.")
+        if self._latest is not None and not len(known_s):
+            raise InputError("This fuser began without odometry. Start another to use odometry.")
+        if len(known_s) > 1 and self._steps_stated != (step_cov_m2 is not None):
+            raise InputError("Give step_cov_m2 with every step of the odometry, or with none.")
+        self._steps_stated = step_cov_m2 is not None
+        cov_m2 = None if step_cov_m2 is None else np.asarray(step_cov_m2, float)[None]
+        self._path.extend(Track(np.array([time_s], float), point_m[None], step_cov_m2=cov_m2))
+
+    def add_fix(
+        self, time_s: float, xy_m: Float[ArrayLike, "2"], sigma_m: float | None = None
+    ) -> None:
+        """Adds a fix as it arrives. `time_s` is when it was measured, however long ago."""
+        point_m = _checked(time_s, xy_m)
+        if sigma_m is not None:
+            if not 0 <= sigma_m < np.inf:
+                raise InputError(f"sigma_m is {sigma_m}. It must be 0 or more, or None.")
+            self._sigma_m = sigma_m
+        stated = self._sigma_m is not None and self._noise.fix_sigma_m is None
+        given = DEFAULT_NOISE.given() | self._noise.given()
+        total_m = given["fix_factor"] * (self._sigma_m or 0) if stated else given["fix_sigma_m"]
+        self._waiting.append([time_s + self._clock_offset_s, *point_m.tolist(), total_m])
+
+    def estimate(self, time_s: float | None = None) -> Estimate | None:
+        """The position at `time_s`, by default that of the newest odometry, or else fix.
+
+        Returns None until there is a fix. Times must not go back from one call to the next.
+        """
+        known_s = self._path.time_s
+        if time_s is None:
+            newest_fix_s = max([self._now_s, *(fix[0] for fix in self._waiting)])
+            time_s = max(float(known_s[-1]), self._now_s) if len(known_s) else newest_fix_s
+        if time_s < self._now_s:
+            raise InputError(f"{time_s} s is before the last estimate, at {self._now_s} s.")
+        self._now_s = time_s
+        names = level_names(self._noise, False, len(known_s) > 0, self._steps_stated)
+        levels = given_or_default(self._noise, names)._replace(fix=1.0)
+        # A fix waits until the odometry has reached it.
+        ready_s = min(time_s, known_s[-1]) if len(known_s) else time_s
+        ready = [fix for fix in self._waiting if fix[0] <= ready_s]
+        self._waiting = [fix for fix in self._waiting if fix[0] > ready_s]
+        if (results := self._filter.absorb(ready, levels)) is not None:
+            self._latest = take(results, slice(-1, None))
+        if self._latest is None:
+            return None
+        place, variance_m2 = _predict(self._path, levels, self._latest, np.array([time_s]), 1)
+        return Estimate(time_s, place.view(float), float(np.sqrt(variance_m2[0])))
+
+
+def _checked(time_s: float, xy_m: Any) -> Float64[np.ndarray, "2"]:
+    point_m = np.asarray(xy_m, float)
+    if point_m.shape != (2,) or not np.isfinite([time_s, *point_m]).all():
+        raise InputError(f"A time and an (x, y) must be finite numbers, not {time_s} and {xy_m}.")
+    return point_m

@@ -1,0 +1,49 @@
+"""Running a long loop of small steps quickly."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from jax.experimental.xla_metadata import set_xla_metadata
+
+from indoor_core.shapes import pad_to
+
+Step = Callable[[Any, Any], tuple[Any, Any]]
+CHUNK = 2048
+
+
+def scan(step: Step, carry: Any, inputs: Any, *, reverse: bool = False) -> tuple[Any, Any]:
+    """`jax.lax.scan`, compiled on a CPU as one kernel instead of one launch per operation."""
+    result = jax.jit(functools.partial(jax.lax.scan, step, reverse=reverse))(carry, inputs)
+    # XLA removes a loop of one step, and then cannot compile what is left under the mark.
+    if jax.default_backend() != "cpu" or len(jax.tree.leaves(inputs)[0]) < 2:
+        return result
+    # XLA gives this mark only to the smallest loops by itself. It changes speed and nothing else.
+    return set_xla_metadata(result, xla_cpu_small_call="true", inlineable="false")
+
+
+_scan_chunk = jax.jit(scan, static_argnums=0)
+
+
+def run_tape(step: Step, carry: Any, tape: Any, chunk: int = CHUNK) -> tuple[Any, Any]:
+    """Scans NumPy arrays in float64, in chunks of one size, so that one compilation serves all.
+
+    The last chunk is padded with zeros, whose results are dropped but which do reach the carry.
+    """
+    columns, structure = jax.tree.flatten(tape)
+    length = len(columns[0])
+    columns = [pad_to(column, length + -length % chunk) for column in columns]
+    results = []
+    with jax.enable_x64():
+        for start in range(0, length, chunk):
+            part = structure.unflatten([column[start : start + chunk] for column in columns])
+            carry, result = _scan_chunk(step, carry, part)
+            results.append(result)
+    return carry, jax.tree.map(lambda *parts: np.concatenate(parts)[:length], *results)
+
+
+def take(tree: Any, rows: Any) -> Any:
+    """The same rows of every array in a tree."""
+    return jax.tree.map(lambda column: column[rows], tree)
