@@ -18,6 +18,7 @@ from indoor_core.registry import Registry
 # Finite, so that a scan of nothing but padding gives no NaN.
 EXCLUDED = -1e9
 _REFERENCE_STRENGTH = 0.55  # About -50 dBm; it keeps the summary's weights near one.
+_START = 0.03  # Small, so that an access point that was seldom heard says little, not noise.
 
 
 class Output(NamedTuple):
@@ -53,7 +54,7 @@ class Tokeniser(nnx.Module):
     """A learned embedding of the access point, scaled and shifted by its signal strength."""
 
     def __init__(self, access_points: int, width: int, rngs: nnx.Rngs) -> None:
-        self.embedding = embedding(access_points, width, 0.3, rngs)
+        self.embedding = embedding(access_points, width, _START, rngs)
         self.hidden = nnx.Linear(2, width // 4, bias_init=nnx.initializers.normal(0.6), rngs=rngs)
         small = nnx.initializers.normal(0.05)
         self.scale_shift = nnx.Linear(width // 4, 2 * width, kernel_init=small, rngs=rngs)
@@ -73,7 +74,7 @@ class Summary(nnx.Module):
 
     def __init__(self, access_points: int, config: ConfigDict, rngs: nnx.Rngs) -> None:
         self.power = config.loudness_power
-        self.embedding = embedding(access_points, 2 * config.summary_width, 0.05, rngs)
+        self.embedding = embedding(access_points, 2 * config.summary_width, _START, rngs)
         self.mix = sao.linear(2 * config.summary_width, config.head_width, config.sao_degree, rngs)
 
     def __call__(
@@ -82,7 +83,9 @@ class Summary(nnx.Module):
         # A dense row a scan costs less than a gather, whose gradient is a wide scatter.
         dense = scatter(access_point, strength / _REFERENCE_STRENGTH, self.embedding.num_embeddings)
         loud, even = jnp.split(self.embedding.embedding[...], 2, axis=1)
-        return self.mix(jnp.hstack([dense**self.power @ loud, 0.3 * dense @ even]))
+        # Some phones list four times as many faint access points as others.
+        length = jnp.sqrt((strength**2).sum(axis=1, keepdims=True) + 1e-6) / _REFERENCE_STRENGTH
+        return self.mix(jnp.hstack([dense**self.power @ loud, 2 * dense @ even / length]))
 
 
 class Head(nnx.Module):
@@ -93,7 +96,7 @@ class Head(nnx.Module):
     ) -> None:
         width, head_width = config.width, config.head_width
         self.dropout_rate, self.skip_rate = config.dropout, config.skip_tokens_rate
-        self.embedding = embedding(access_points, width, 0.1, rngs)
+        self.embedding = embedding(access_points, width, _START, rngs)
         self.pointwise = sao.linear(width, config.feed_forward_width, config.sao_degree, rngs)
         self.widen = sao.linear(config.feed_forward_width, head_width, config.sao_degree, rngs)
         self.norm = nnx.LayerNorm(head_width, rngs=rngs)
