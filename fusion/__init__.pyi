@@ -12,3 +12,10 @@ from .kalman import (
 from .l5in import l5in_filter as l5in_filter
 from .noise import Noise as Noise
 from .online import OnlineFuser as OnlineFuser
+from .map_matching import (
+    MapMatcher as MapMatcher,
+    Step as Step,
+    make_walk_map as make_walk_map,
+    match_walks as match_walks,
+)
+from .particles import MatchSettings as MatchSettings

@@ -10,3 +10,5 @@ from .survey import Survey as Survey
 from .survey_files import read_survey as read_survey
 from .training import train_locator as train_locator
 from .walk_scans import fresh_scans as fresh_scans
+from .radio_fit import fit_radio_map as fit_radio_map
+from .radio_map import RadioMap as RadioMap

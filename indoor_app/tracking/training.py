@@ -1,0 +1,172 @@
+"""Training a venue: fit without some walks, calibrate on those, then fit WiFi on all of them."""
+
+import copy
+import dataclasses
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from fusion.map_matching import check_particles
+from hytra_jax.config import check_config
+from hytra_jax.holdout import Holdout
+from hytra_jax.radio_fit import fit_radio_map
+from hytra_jax.radio_map import RadioMap
+from hytra_jax.survey import Survey
+from hytra_jax.training import train_locator
+from indoor_app.tracking import calibration
+from indoor_app.tracking.layout import Floor, Layout
+from indoor_app.tracking.survey import (
+    as_track,
+    hold_out,
+    in_pieces,
+    labelled_scans,
+    measured_heights_m,
+    path_of,
+)
+from indoor_app.tracking.tracker import Tracker
+from indoor_app.tracking.walks import marks_of, require_floors
+from indoor_app.tracking.wifi import Wifi
+from indoor_core.checkpoints import History
+from indoor_core.errors import InputError
+from indoor_core.plan_zones import Plan
+from indoor_core.recording import Recording
+from odometry_jax.odometer import Odometer
+from odometry_jax.training import run_training
+
+_log = logging.getLogger(__name__)
+_MEASURED_STOREY_SPREAD = 0.1
+_LEAST_WALKING_S = 300.0  # With less, fine-tuning would only make the odometer forget.
+
+
+class TrainedVenue(NamedTuple):
+    """What training leaves.
+
+    Attributes:
+        tracker: Fitted on every walk.
+        probe: Fitted without `held_out`, and so the one to score on it.
+        fitted_on: The other walks. A long walk is cut into parts.
+        held_out: The walks that set the noise levels.
+        histories: The locator's learning curves.
+    """
+
+    tracker: Tracker
+    probe: Tracker
+    fitted_on: list[Recording]
+    held_out: list[Recording]
+    histories: dict[str, History]
+
+
+def _seeded(section: ConfigDict, seed: int) -> ConfigDict:
+    section = copy.deepcopy(section)
+    section.seed += seed
+    return section
+
+
+def _train_odometer(
+    walks: Sequence[Recording], config: ConfigDict, directory: Path | None
+) -> Odometer:
+    walks = [walk for walk in walks if walk.imu and len(marks_of(walk)) > 1]
+    walked_s = sum(np.ptp(marks_of(walk).time_s) for walk in walks)
+    if config.steps and (walked_s >= _LEAST_WALKING_S or not config.init_from):
+        return run_training(walks, config, directory).odometer
+    _log.info("Keeping the odometer as it is, with %.0f s of labelled walking.", walked_s)
+    start = Odometer.load(None if config.init_from in ("", "shipped") else config.init_from)
+    return start.with_attitude(config.attitude)
+
+
+def _with_heights(
+    layout: Layout, walks: Sequence[Recording], given_m: tuple
+) -> tuple[Layout, bool]:
+    height_m, known = (
+        (np.array(given_m, float), True) if given_m else measured_heights_m(walks, layout)
+    )
+    if height_m.shape != layout.height_m.shape or not (np.diff(height_m) > 1).all():
+        raise InputError(
+            "floor_heights_m needs one height for each floor, rising by over 1 m:"
+            f" {', '.join(map(str, layout.floors))}."
+        )
+    return dataclasses.replace(layout, height_m=height_m), known
+
+
+def map_radios(survey: Survey, layout: Layout, lead_m: float, seed: int) -> RadioMap:
+    """The radio map on the layout's cells, with each scan `lead_m` ahead of its walker."""
+    xyz_m, lattice = layout.inside_m(as_track(survey)), layout.lattice
+    xyz_m[:, :2] += lead_m * survey.labels[["ahead_x", "ahead_y"]].to_numpy()
+    cells_m = np.c_[lattice.xy_m, layout.height_m[lattice.floor]]
+    return fit_radio_map(survey.scans, xyz_m, cells_m, seed=seed)
+
+
+def train_venue(
+    walks: Sequence[Recording],
+    plans: Mapping[Floor, Plan],
+    config: ConfigDict,
+    directory: Path | None = None,
+) -> TrainedVenue:
+    """Trains the locator, the radio map and the odometer, and calibrates the tracker.
+
+    Args:
+        walks: Recordings with waypoints, as `read_walks` returns them.
+        plans: By floor, as `read_plans` returns them; a floor without one is open space.
+        config: As `default_config` returns it.
+        directory: Gets checkpoints, from which a second call resumes.
+    """
+    if not 0 < config.holdout_share <= 0.5:
+        raise InputError(f"holdout_share must be in (0, 0.5], not {config.holdout_share}.")
+    check_config(config.wifi)
+    check_particles(config.particles)
+    layout = Layout.of(plans, list(map(marks_of, walks)))
+    require_floors(walks, layout.floors)
+    layout, heights_known = _with_heights(layout, walks, config.floor_heights_m)
+    walks = in_pieces(walks)
+    held = hold_out(walks, layout, config.holdout_share, config.seed)
+    fitted_on, held_out = ([w for w, h in zip(walks, held, strict=True) if h == k] for k in (0, 1))
+    _log.info(
+        "%d floors, %d plans; holding out %d of %d walks.",
+        len(layout.floors),
+        len(plans),
+        sum(held),
+        len(held),
+    )
+
+    odometer = _train_odometer(
+        fitted_on, _seeded(config.odometry, config.seed), directory and directory / "odometer"
+    )
+    odometry = [odometer.track(w) if w.imu and len(w.imu.time_s) > 1 else None for w in walks]
+    pairs = list(zip(walks, odometry, strict=True))
+    settings = calibration.odometry_settings([(walk, track) for walk, track in pairs if track])
+    if heights_known:
+        settings = settings._replace(storey_spread=_MEASURED_STOREY_SPREAD)
+    tracker = Tracker(layout, odometer, None, settings, particles=config.particles)
+    if not any(walk.scans for walk in walks):
+        _log.info("The walks have no WiFi, so this venue tracks only walks that have fixes.")
+        return TrainedVenue(tracker, tracker, fitted_on, held_out, {})
+
+    parts = [labelled_scans(walk, path_of(walk, track)) for walk, track in pairs]
+    survey, held_scans = Survey.concatenate(parts), np.repeat(held, list(map(len, parts)))
+    if not held_scans.any():
+        raise InputError(
+            "No walk with WiFi can be held out. Survey each floor for a minute or more, with a"
+            " waypoint at every turn, and put waypoints and scans on one clock."
+        )
+    trained = train_locator(
+        survey, _seeded(config.wifi, config.seed), directory, Holdout(held_scans, "walks")
+    )
+    _log.info("Mapping the radios without the held-out walks.")
+    radio_map = map_radios(survey.take(np.flatnonzero(~held_scans)), layout, 0.0, config.seed)
+    lead_m = calibration.measure_lead_m(radio_map, layout, survey.take(np.flatnonzero(held_scans)))
+    wifi = Wifi.of(trained.probe, radio_map, layout)
+    wifi = dataclasses.replace(wifi, weights=wifi.weights._replace(lead_m=lead_m))
+    # The held-out walks must not have opened the plan's walls for themselves.
+    unseen = layout.walked_by(list(map(marks_of, fitted_on)))
+    probe = dataclasses.replace(tracker, layout=unseen, wifi=wifi)
+    probe = calibration.calibrate(probe, held_out, config.tune)
+    assert probe.wifi is not None
+    _log.info("Mapping the radios with all walks.")
+    radio_map = map_radios(survey, layout, lead_m, config.seed)
+    wifi = dataclasses.replace(probe.wifi, locator=trained.locator, radio_map=radio_map)
+    tracker = dataclasses.replace(probe, layout=layout, wifi=wifi)
+    return TrainedVenue(tracker, probe, fitted_on, held_out, trained.histories)

@@ -1,0 +1,88 @@
+"""Finding and reading the plans in a survey's folder. See docs/surveying.md."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import shapely
+from PIL import Image, ImageOps
+
+from indoor_core import geo
+from indoor_core.errors import InputError
+from indoor_core.files import read_json
+from indoor_core.floor_plan import FloorPlan
+from indoor_core.plan_zones import ImagePlan, Plan, VectorPlan, Zone
+from indoor_core.tables import read_table
+
+MAX_PIXELS = 80_000_000
+_POINTS_SUFFIX = ".points.csv"
+_IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp")
+_PLAN_WORDS = re.compile(
+    r"^(geojson_map$|(floor[ _-]?)?(plan|map)[ ._-]*)|[ ._-]*(plan|map)$", re.I
+)
+
+
+def _points_file(image: Path) -> Path:
+    return image.with_name(image.stem + _POINTS_SUFFIX)
+
+
+def read_plan(path: Path, crs: str | None = None) -> Plan:
+    """Reads GeoJSON, or an image with `<stem>.points.csv` beside it. Degrees become `crs`."""
+    if path.suffix.lower() in _IMAGE_SUFFIXES:
+        return _read_image(path, crs)
+    plan = FloorPlan.from_geojson(path, crs)
+    if plan.crs or not path.with_name("floor_info.json").is_file():
+        return VectorPlan(plan)
+    outline = shapely.geometry.shape(read_json(path)["features"][0]["geometry"])
+    corner_deg = np.array(outline.bounds[:2])
+    return VectorPlan(plan, corner_deg if geo.could_be_degrees(corner_deg[None]) else None)
+
+
+def _read_image(path: Path, crs: str | None) -> ImagePlan:
+    table = read_table(_points_file(path))
+    pixel = table.numbers([table.require("pixel_x", "px"), table.require("pixel_y", "py")])
+    if (latitude := table.find("latitude", "lat")) is not None and table.find("x") is None:
+        lon_lat_deg = table.numbers([table.require("longitude", "lon", "lng"), latitude])
+        crs = crs or geo.utm_crs(lon_lat_deg)
+        xy_m = geo.reproject(lon_lat_deg, geo.LON_LAT, crs)
+    else:
+        xy_m = table.numbers([table.require("x"), table.require("y")])
+    source, target = pixel @ (1, -1j), xy_m @ (1, 1j)
+    if not np.isfinite([source, target]).all() or min(len(set(source)), len(set(target))) < 2:
+        raise InputError(f"{table.name} needs two different points, each with all four numbers.")
+    pixel_m, origin_m = np.linalg.lstsq(np.vander(source, 2), target)[0]
+    try:
+        with Image.open(path) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise Image.DecompressionBombError
+            colours = ImageOps.exif_transpose(image).convert("RGBA")
+    except Image.DecompressionBombError:
+        raise InputError(f"{path} has over {MAX_PIXELS:,} pixels. Scale it down.") from None
+    except OSError as error:
+        raise InputError(f"{path} cannot be read as an image: {error}") from None
+    paper = Image.alpha_composite(Image.new("RGBA", colours.size, "white"), colours).convert("L")
+    zone_of_grey = np.repeat([Zone.WALL, Zone.BLOCK, Zone.OPEN], [110, 130, 16]).astype(np.uint8)
+    return ImagePlan(zone_of_grey[np.asarray(paper)], origin_m, pixel_m, crs)
+
+
+def _is_plan(path: Path) -> bool:
+    if path.suffix.lower() in _IMAGE_SUFFIXES:
+        return _points_file(path).is_file()
+    if path.suffix.lower() not in (".geojson", ".json"):
+        return False
+    return b'Polygon"' in path.read_bytes()  # Routes and exported tracks are lines.
+
+
+def find_plans(folder: Path) -> dict[Path, list[str]]:
+    """Each plan under a folder, with the floor names that its file and folder suggest."""
+    visible: Iterable[Path] = (
+        path
+        for path in sorted(folder.rglob("*"))
+        if not any(part.startswith((".", "__MACOSX")) for part in path.relative_to(folder).parts)
+    )
+    return {
+        path: [name for name in (_PLAN_WORDS.sub("", path.stem), path.parent.name) if name]
+        for path in visible
+        if path.is_file() and _is_plan(path)
+    }
