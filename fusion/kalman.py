@@ -11,7 +11,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from fusion import gaussians
 from fusion.gaussians import Gaussian, Matrix, Spread, Vector, choose
-from fusion.scans import scan
+from fusion.scans import is_traced, scan_for
 from indoor_core.errors import InputError
 
 
@@ -36,7 +36,7 @@ class LinearModel(NamedTuple):
 class Posterior(NamedTuple):
     """Each step's Gaussian, and the log density of each trajectory's observations.
 
-    `cov_entries[i][j]` is a covariance entry in the layout that the scan wrote it in. Gathering
+    `cov_entries` holds the covariances' upper triangles, laid out as the scan wrote them. Gathering
     them takes longer than filtering, so `cov` does that only when asked.
     """
 
@@ -54,15 +54,18 @@ class Posterior(NamedTuple):
 @functools.partial(jax.jit, static_argnums=1)
 def _gather(entries: Matrix, size: int) -> Array:
     """Independent axes that were folded into the batch become interleaved blocks."""
-    axes = size // len(entries)
-    length, folded = entries[0][0].shape
-    zero = jnp.zeros((length, folded // axes), entries[0][0].dtype)
-    cells = [
-        jnp.split(entries[i // axes][j // axes], axes, 1)[i % axes] if (i - j) % axes == 0 else zero
-        for i in range(size)
-        for j in range(size)
-    ]
-    return jnp.stack(cells).transpose(2, 1, 0).reshape(-1, length, size, size)
+    axes, length = size // len(entries), len(entries[0][0])
+    packed = jnp.stack([entry for row in entries for entry in row])
+    packed = packed.reshape(len(packed), length, axes, -1).transpose(3, 1, 0, 2)
+    # A product with zeros and ones spreads the entries three times as fast as stacking them.
+    places = np.zeros((packed.shape[2], axes, size, size), packed.dtype)
+    for k, (i, j) in enumerate(zip(*np.triu_indices(len(entries)), strict=True)):
+        for axis in range(axes):
+            row, column = i * axes + axis, j * axes + axis
+            places[k, axis, row, column] = places[k, axis, column, row] = 1
+    packed = jax.lax.optimization_barrier(packed.reshape(-1, packed.shape[2] * axes))
+    cells = jnp.matmul(packed, places.reshape(-1, size * size), precision="highest")
+    return cells.reshape(-1, length, size, size)
 
 
 def keeping_float64(function: Callable[..., Any], data: Any) -> Callable[..., Any]:
@@ -70,14 +73,11 @@ def keeping_float64(function: Callable[..., Any], data: Any) -> Callable[..., An
 
     def call(*args: Any) -> Any:
         wide = isinstance(data, np.ndarray) and data.dtype == np.float64
-        traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(args))
-        if not wide or traced or jax.enable_x64.value:
+        if not wide or is_traced(args) or jax.enable_x64.value:
             return function(*args)
         with jax.enable_x64():
             result = function(*args)
-        return jax.tree.map(
-            lambda x: x if isinstance(x, jax.core.Tracer) else np.asarray(x), result
-        )
+        return jax.tree.map(lambda x: x if is_traced(x) else np.asarray(x), result)
 
     return call
 
@@ -106,7 +106,7 @@ def filter_step(state: Gaussian, step: Step) -> tuple[Gaussian, Float[Array, "*b
 
 
 def infer(
-    initial: Gaussian, inputs: Any, describe: Callable[[Any], Step], smooth: bool
+    initial: Gaussian, inputs: Any, describe: Callable[[Any], Step], smooth: bool, scan: Any
 ) -> tuple[Float[Array, "time state batch"], Float[Array, " batch"], Matrix]:
     """Scans over time-major `inputs`, a slice of which `describe` turns into a Step.
 
@@ -136,8 +136,13 @@ def infer(
         last = jnp.arange(len(results.diagonal[0]))[::-1] == 0
         _, results = scan(backward, final, (results, following, last), reverse=True)
     means, upper = results
-    size = range(len(upper))
-    return means, log_likelihood, [[upper[min(i, j)][abs(i - j)] for j in size] for i in size]
+    return means, log_likelihood, upper
+
+
+def trajectory_first(means: Array, count: int) -> Float[Array, "trajectory time state"]:
+    """Undoes the scan's layout. The barrier keeps XLA from making two copies of one transpose."""
+    flat = jax.lax.optimization_barrier(means.reshape(-1, count))
+    return flat.T.reshape(count, len(means), -1)
 
 
 def _lists(array: Array, rank: int) -> Any:
@@ -165,9 +170,14 @@ def _independent(rows: Matrix, values: Vector, cov: Matrix, present: Vector) -> 
     return [row[:-1] for row in joined], [row[-1] for row in joined], noise.diagonal
 
 
-@functools.partial(jax.jit, static_argnums=(3, 4))
+@functools.partial(jax.jit, static_argnums=(3, 4, 5))
 def _solve(
-    model: LinearModel, observations: Array, lengths: Array | None, smooth: bool, correlated: bool
+    model: LinearModel,
+    observations: Array,
+    lengths: Array | None,
+    smooth: bool,
+    correlated: bool,
+    scan: Any,
 ) -> Posterior:
     observations = observations.astype(jnp.result_type(observations, 1.0))
     count, length, observed = observations.shape
@@ -219,9 +229,9 @@ def _solve(
 
     initial = gaussians.factor(_lists(fixed["initial_mean"], 1), _lists(fixed["initial_cov"], 2))
     inputs = jnp.arange(length), jnp.moveaxis(observations, 0, -1), varying
-    means, log_likelihood, entries = infer(initial, inputs, describe, smooth)
+    means, log_likelihood, entries = infer(initial, inputs, describe, smooth, scan)
     return Posterior(
-        means.reshape(length, size, count).transpose(2, 0, 1),
+        trajectory_first(means, count),
         log_likelihood.reshape(count),
         jax.tree.map(lambda entry: entry.reshape(length, count), entries),
     )
@@ -250,7 +260,7 @@ def as_observations(observations: Any) -> Any:
 
 def may_be_nonzero(matrix: Any, where: Bool[np.ndarray, "row column"]) -> bool:
     """Whether these entries are needed: they are traced, or some are not zero."""
-    if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(matrix)):
+    if is_traced(matrix):
         return True
     return np.shape(matrix)[-2:] != where.shape or bool(np.asarray(matrix)[..., where].any())
 
@@ -262,7 +272,8 @@ def _run(model: LinearModel, observations: Any, lengths: Any, smooth: bool) -> P
     correlated = may_be_nonzero(model.observation_cov, ~np.eye(observations.shape[-1], dtype=bool))
     model = LinearModel(*(np.asarray(x) if isinstance(x, list | tuple) else x for x in model))
     lengths = None if lengths is None else jnp.asarray(lengths)
-    return keeping_float64(_solve, observations)(model, observations, lengths, smooth, correlated)
+    arrays = model, observations, lengths
+    return keeping_float64(_solve, observations)(*arrays, smooth, correlated, scan_for(arrays))
 
 
 def kalman_filter(

@@ -9,7 +9,16 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from fusion import gaussians
-from fusion.kalman import Posterior, Step, as_observations, infer, keeping_float64, may_be_nonzero
+from fusion.kalman import (
+    Posterior,
+    Step,
+    as_observations,
+    infer,
+    keeping_float64,
+    may_be_nonzero,
+    trajectory_first,
+)
+from fusion.scans import scan_for
 from indoor_core.errors import InputError
 
 _ACROSS_AXES = np.add.outer(np.arange(4), np.arange(4)) % 2 == 1
@@ -41,14 +50,19 @@ def l5in_filter(
         raise InputError(f"observations has shape {observations.shape}. It needs X, Y, dX and dY.")
     # Unless the start ties them, the axes are two independent filters of half the size.
     axes = 1 if initial_cov is not None and may_be_nonzero(initial_cov, _ACROSS_AXES) else 2
-    solve = keeping_float64(_solve, observations)
-    sigmas = process_sigma, observation_sigma
-    return solve(observations, sigmas, initial_mean, initial_cov, axes, smooth)
+    arrays = observations, (process_sigma, observation_sigma), initial_mean, initial_cov
+    return keeping_float64(_solve, observations)(*arrays, axes, smooth, scan_for(arrays))
 
 
-@functools.partial(jax.jit, static_argnums=(4, 5))
+@functools.partial(jax.jit, static_argnums=(4, 5, 6))
 def _solve(
-    observations: Array, sigmas: tuple[Any, Any], mean: Any, cov: Any, axes: int, smooth: bool
+    observations: Array,
+    sigmas: tuple[Any, Any],
+    mean: Any,
+    cov: Any,
+    axes: int,
+    smooth: bool,
+    scan: Any,
 ) -> Posterior:
     dtype = jnp.result_type(observations, 1.0)
     count, length, _ = observations.shape
@@ -77,6 +91,6 @@ def _solve(
 
     folded = observations.astype(dtype).transpose(1, 2, 0).reshape(length, size, -1)
     inputs = jnp.arange(length) > 0, folded
-    means, log_likelihood, entries = infer(initial, inputs, describe, smooth)
-    means = means.reshape(length, 4, count).transpose(2, 0, 1)
+    means, log_likelihood, entries = infer(initial, inputs, describe, smooth, scan)
+    means = trajectory_first(means, count)
     return Posterior(means, log_likelihood.reshape(axes, count).sum(axis=0), entries)

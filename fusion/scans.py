@@ -14,17 +14,29 @@ Step = Callable[[Any, Any], tuple[Any, Any]]
 CHUNK = 2048
 
 
-def scan(step: Step, carry: Any, inputs: Any, *, reverse: bool = False) -> tuple[Any, Any]:
-    """`jax.lax.scan`, compiled on a CPU as one kernel instead of one launch per operation."""
+def fused_scan(step: Step, carry: Any, inputs: Any, *, reverse: bool = False) -> tuple[Any, Any]:
+    """`jax.lax.scan`, compiled on a CPU as one kernel instead of one launch per operation.
+
+    XLA gives this mark only to the smallest loops by itself. It cannot compile every loop that
+    way, such as one of a single step or some gradients, so keep it out of callers' programs.
+    """
     result = jax.jit(functools.partial(jax.lax.scan, step, reverse=reverse))(carry, inputs)
-    # XLA removes a loop of one step, and then cannot compile what is left under the mark.
     if jax.default_backend() != "cpu" or len(jax.tree.leaves(inputs)[0]) < 2:
         return result
-    # XLA gives this mark only to the smallest loops by itself. It changes speed and nothing else.
     return set_xla_metadata(result, xla_cpu_small_call="true", inlineable="false")
 
 
-_scan_chunk = jax.jit(scan, static_argnums=0)
+def is_traced(tree: Any) -> bool:
+    """Whether these values belong to a caller's `jit`, `vmap` or `grad`."""
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+
+
+def scan_for(*arguments: Any) -> Callable[..., tuple[Any, Any]]:
+    """The fastest scan that is safe for a call with these arguments."""
+    return jax.lax.scan if is_traced((arguments, jax.device_put(0))) else fused_scan
+
+
+_scan_chunk = jax.jit(fused_scan, static_argnums=0)
 
 
 def run_tape(step: Step, carry: Any, tape: Any, chunk: int = CHUNK) -> tuple[Any, Any]:

@@ -232,8 +232,8 @@ def _weigh(miss_m2: Any, spread_m2: Any, step: FixStep, was_bad: Any) -> tuple[A
     if_good = (1 - prior) * jnp.exp(-miss_m2 / (2 * good_m2)) / good_m2
     if_bad = prior * (spread_m2 + wide_m2) / bad_m2**2
     bad = if_bad / (if_good + if_bad)
-    # The two cases' gains are averaged, written so that a huge spread does not cancel.
-    shares = (1 - bad) / good_m2, bad / bad_m2
+    # The two cases' gains are averaged, but a fix under no real suspicion keeps its full weight.
+    shares = (1 - bad) / good_m2, jnp.maximum(bad - 0.1, 0) / bad_m2
     white_m2 = (shares[0] * step.white_m2 + shares[1] * bad_white_m2) / (shares[0] + shares[1])
     return jnp.log((if_good + if_bad) / (2 * jnp.pi)), bad, white_m2
 

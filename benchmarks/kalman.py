@@ -1,0 +1,195 @@
+"""Times the Kalman filters beside dynamax, simdkalman, torch-kf and filterpy.
+
+Run: python benchmarks/kalman.py [peers] [shapes] [command]   (needs the `benchmarks` extra)
+
+Every filter gets the same float32 observations, a tenth of them missing, and returns each step's
+mean and covariance. Compilation is excluded, except from the timing of the command.
+"""
+
+import multiprocessing
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+import fusion
+from indoor_core import Track, write_tracks
+from indoor_core.simulators.five_g import Network, simulate_fixes
+from indoor_core.simulators.paths import rotate, simulate_odometry, simulate_paths
+
+EYE = np.eye(4, dtype=np.float32)
+MOVE, PROCESS, START = EYE + np.eye(4, k=2, dtype=np.float32), 0.01 * EYE, np.zeros(4, np.float32)
+MODEL = fusion.LinearModel(START, EYE, MOVE, PROCESS, EYE, EYE)
+Run = Callable[[], Any]
+
+
+def observations(count: int, length: int) -> np.ndarray:
+    """Each trajectory has its own gaps."""
+    rng = np.random.default_rng(0)
+    values = rng.standard_normal((count, length, 4), np.float32)
+    values[rng.random((count, length)) < 0.1] = np.nan
+    return values
+
+
+def ours(values: np.ndarray, general: bool = False, gather: bool = False) -> Run:
+    """With `gather`, the covariances are also copied into one [N, T, 4, 4] array."""
+    device = jnp.asarray(values)
+
+    def run() -> Any:
+        if general:
+            result = fusion.kalman_filter(MODEL, device)
+        else:
+            result = fusion.l5in_filter(device, 0.1, 1.0, START, EYE)
+        return jax.block_until_ready((result.mean, result.cov if gather else None, result))
+
+    return run
+
+
+def dynamax(values: np.ndarray) -> Run:
+    """It has no mask, so a gap is an observation with a huge variance."""
+    from dynamax.linear_gaussian_ssm.inference import lgssm_filter, make_lgssm_params
+
+    @jax.jit
+    @jax.vmap
+    def run(one: jax.Array) -> Any:
+        noise = jnp.where(jnp.isnan(one[:, :1, None]), 1e12, 1) * EYE
+        params = make_lgssm_params(START, EYE, MOVE, PROCESS, EYE, noise)
+        result = lgssm_filter(jax.tree.map(jnp.asarray, params), jnp.nan_to_num(one))
+        return result.filtered_means, result.filtered_covariances
+
+    device = jnp.asarray(values)
+    return lambda: jax.block_until_ready(run(device))
+
+
+def simdkalman(values: np.ndarray) -> Run:
+    """Filters only: no smoothing and no predicted observations."""
+    from simdkalman import KalmanFilter
+
+    peer = KalmanFilter(MOVE, PROCESS, EYE, EYE)
+
+    def run() -> Any:
+        options = {"filtered": True, "smoothed": False, "observations": False}
+        states = peer.compute(values, 0, START, EYE, **options).filtered.states
+        return states.mean, states.cov
+
+    return run
+
+
+def torch_kf(values: np.ndarray) -> Run:
+    """It is handed the time-major layout that it prefers."""
+    import torch
+    from torch_kf import GaussianState, KalmanFilter
+
+    peer = KalmanFilter(*map(torch.tensor, (MOVE, EYE, PROCESS, EYE)))
+    measures, count = torch.tensor(values.transpose(1, 0, 2)[..., None].copy()), len(values)
+
+    def run() -> Any:
+        start = GaussianState(torch.zeros(count, 4, 1), torch.eye(4).repeat(count, 1, 1))
+        states = peer.filter(start, measures, update_first=True, return_all=True)
+        return states.mean[..., 0].transpose(0, 1), states.covariance.transpose(0, 1)
+
+    return run
+
+
+def filterpy(values: np.ndarray) -> Run:
+    """One trajectory at a time."""
+    from filterpy.kalman import KalmanFilter
+
+    def one(rows: np.ndarray) -> Any:
+        peer = KalmanFilter(4, 4)
+        peer.x, peer.F, peer.Q, peer.H = START.copy(), MOVE, PROCESS, EYE
+        present = [None if np.isnan(row[0]) else row for row in rows]
+        return peer.batch_filter(present, update_first=True)[:2]
+
+    return lambda: [np.stack(part) for part in zip(*map(one, values), strict=True)]
+
+
+def best_time_s(run: Run, budget_s: float = 1.5) -> float:
+    """The best of as many runs as fit the budget."""
+    times_s: list[float] = []
+    while sum(times_s) < budget_s:
+        start_s = time.perf_counter()
+        run()
+        times_s.append(time.perf_counter() - start_s)
+    return min(times_s)
+
+
+def peers() -> None:
+    """1,000 trajectories of 1,000 steps; filterpy, whose rate is constant, gets 50 of them."""
+    values = observations(1000, 1000)
+    others = {
+        "dynamax": dynamax(values),
+        "simdkalman": simdkalman(values),
+        "torch-kf": torch_kf(values),
+        "filterpy": filterpy(values[:50]),
+    }
+    runs = others | {
+        "l5in_filter": ours(values),
+        "l5in_filter, then .cov": ours(values, gather=True),
+        "kalman_filter": ours(values, general=True),
+        "kalman_filter, then .cov": ours(values, general=True, gather=True),
+    }
+    expected, steps = runs["l5in_filter, then .cov"]()[:2], {}
+    for name, run in runs.items():
+        for got, want in zip(run(), expected, strict=False):
+            if got is not None:
+                np.testing.assert_allclose(got, want[: len(got)], atol=1e-4, err_msg=name)
+                steps[name] = got.shape[0] * got.shape[1]
+    rates = {name: steps[name] / best_time_s(run) for name, run in runs.items()}
+    fastest = max(rates[name] for name in others)
+    for name, rate in rates.items():
+        print(f"{name:26}{rate / 1e6:8.2f} M steps/s{rate / fastest:7.2f}x the fastest peer")
+
+
+def _shape(count: int, length: int, general: bool) -> None:
+    values = observations(count, length)
+    ours(values[:1, :2], general)()
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    run = ours(values, general)
+    run()
+    grown_mb = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
+    name = "kalman_filter" if general else "l5in_filter"
+    print(f"{name:14}{count:>8,} x {length:<10,}{best_time_s(run, 0.3):7.3f} s{grown_mb:7.0f} MB")
+
+
+def shapes() -> None:
+    """One long trajectory and many short ones, with each run's growth in peak memory on Linux."""
+    for general in (False, True):
+        for count, length in ((1, 1_000_000), (1, 10_000_000), (10_000, 100), (100_000, 100)):
+            process = multiprocessing.get_context("spawn").Process(
+                target=_shape, args=(count, length, general)
+            )
+            process.start()
+            process.join()
+
+
+def command() -> None:
+    """`fuse`, start to end, on a million odometry rows and 100,000 fixes, and on a short walk."""
+    for rows in (1_000_000, 1_200):
+        rng, time_s = np.random.default_rng(0), 1.7e9 + np.arange(rows) / 10
+        truth_m = simulate_paths(time_s, 1, rng)
+        odometry = Track(time_s, rotate(simulate_odometry(time_s, truth_m, rng)[0], 1.0))
+        with tempfile.TemporaryDirectory() as folder:
+            write_tracks(odometry, Path(folder, "odometry.csv"))
+            fixes = simulate_fixes(Track(time_s, truth_m[0]), Network())
+            write_tracks(fixes, Path(folder, "fixes.csv"))
+            main = Path(__file__).parents[1].resolve() / "main.py"
+            line = [sys.executable, main, "fuse", "--fixes=fixes.csv", "--odometry=odometry.csv"]
+            for flags in (["--out=smooth.csv"], ["--out=online.csv", "--online"]):
+                start_s = time.perf_counter()
+                subprocess.run([*line, *flags], cwd=folder, check=True, capture_output=True)
+                print(f"fuse {rows:>9,} rows {flags[1:]}: {time.perf_counter() - start_s:.1f} s")
+
+
+if __name__ == "__main__":
+    parts = {"shapes": shapes, "command": command, "peers": peers}
+    for part in sys.argv[1:] or parts:
+        parts[part]()

@@ -1,0 +1,208 @@
+import dataclasses
+
+import numpy as np
+import pytest
+from scipy.signal import lfilter
+
+from fusion import Noise, OnlineFuser, fuse, fuse_all
+from fusion.noise import gate_limit
+from indoor_core import InputError, Track, evaluate_tracks
+from indoor_core.simulators.five_g import Network, simulate_fixes
+from indoor_core.simulators.paths import rotate, simulate_odometry, simulate_paths
+
+UNIX_S, UTM_M = 1_700_000_000.0, np.array([566_000.0, 5_932_000.0])
+KNOWN = Noise(fix_factor=1, correlated_share=0, drift_m_per_sqrt_s=0.3, turn_per_sqrt_s=0.002)
+
+
+def walk(seed=0, duration_s=150, drift=0.3, **network):
+    rng, time_s = np.random.default_rng(seed), UNIX_S + np.arange(duration_s * 5) / 5
+    truth_m = simulate_paths(time_s, 1, rng)
+    odometry_m = rotate(simulate_odometry(time_s, truth_m, rng, drift)[0], rng.uniform(0, 6.28))
+    truth = Track(time_s, truth_m[0] + UTM_M, name=str(seed))
+    return truth, simulate_fixes(truth, Network(**network), rng), Track(time_s, odometry_m)
+
+
+def errors(track, truth):
+    return np.hypot(*(track.xy_m - truth.at(track.time_s).xy_m).T)
+
+
+def test_the_smoother_halves_the_error_and_its_regions_hold():
+    truths, fixes, odometry = zip(*map(walk, range(16)), strict=True)
+    results = fuse_all(list(zip(fixes, odometry, strict=True)))
+    scores = evaluate_tracks([result.track for result in results], truths)
+    assert scores["ate"] < np.sqrt(np.mean([f.extra["error"] ** 2 for f in fixes])) / 2
+    assert 0.90 <= scores["coverage95"] <= 0.99
+    assert not any(result.clock_offset_s for result in results)
+    np.testing.assert_array_equal(results[5].track.xy_m, fuse(fixes[5], odometry[5]).track.xy_m)
+
+
+def test_the_smoother_agrees_with_a_dense_gaussian_process():
+    time_s = np.arange(0, 12.1, 0.5)
+    odometry = Track(time_s, 4 * np.column_stack([np.cos(time_s / 3), np.sin(time_s / 3)]))
+    fix_s = np.array([0.0, 2.5, 3.5, 8.0, 11.0])
+    fixes = Track(fix_s, rotate(odometry.at(fix_s).xy_m, 1.0) + 0.01 * fix_s[:, None])
+    noise = Noise(0.05, None, 0, 1, drift_m_per_sqrt_s=0.1, turn_per_sqrt_s=0.05)
+    got = fuse(fixes, odometry, noise=noise, clock_offset_s=0).track
+    place, fine_s = odometry.xy_m @ (1, 1j), np.arange(0.005, 12, 0.01)
+    levers = (place[:, None] - odometry.at(fine_s).xy_m @ (1, 1j)) * (fine_s < time_s[:, None])
+    cov = 1e5 + np.outer(place - place[0], (place - place[0]).conj())
+    cov += 0.1**2 * np.minimum.outer(time_s, time_s) + 0.05**2 * 0.01 * levers @ levers.conj().T
+    seen = np.isin(time_s, fix_s)
+    gain = cov[:, seen] @ np.linalg.inv(cov[np.ix_(seen, seen)] + 0.05**2 * np.eye(5))
+    np.testing.assert_allclose(got.xy_m @ (1, 1j), gain @ (fixes.xy_m @ (1, 1j)), atol=0.01)
+    np.testing.assert_allclose(got.sigma_m**2, np.diag(cov - gain @ cov[seen]).real, rtol=0.1)
+
+
+def test_unstated_noise_levels_are_fitted():
+    _, fixes, odometry = walk(duration_s=900, drift=0.6, error_m=3.0)
+    noise = fuse(dataclasses.replace(fixes, sigma_m=None), odometry, clock_offset_s=0).noise
+    assert noise.fix_sigma_m == pytest.approx(3, rel=0.15)
+    assert noise.drift_m_per_sqrt_s == pytest.approx(0.6, rel=0.35)
+
+
+@pytest.mark.parametrize("online", [False, True])
+def test_the_heading_offset_needs_no_start_pose(online):
+    time_s = np.arange(26.0)
+    fixes = Track(time_s[:21], np.outer(time_s[:21], (1, 0)), np.full(21, 0.01))
+    result = fuse(fixes, Track(time_s, np.outer(time_s, (0, 1))), online=online)
+    assert result.heading_offset_deg == pytest.approx(-90, abs=0.5)
+    np.testing.assert_allclose(result.track.xy_m[-1], (25, 0), atol=0.5)
+
+
+def test_headings_blend_across_the_wrap():
+    time_s = np.arange(201.0)
+    turns = np.radians(np.where(time_s[1:] <= 100, 350, 20))
+    xy_m = np.cumsum([(0, 0), *zip(np.cos(turns), np.sin(turns), strict=True)], axis=0)
+    result = fuse(Track(time_s, xy_m, np.full(201, 0.05)), Track(time_s, np.outer(time_s, (1, 0))))
+    assert result.heading_offset_deg == pytest.approx(5, abs=0.5)
+
+
+def test_the_gate_is_a_squared_distance():
+    assert gate_limit(0.99) == pytest.approx(9.210, abs=1e-3)
+    assert 3.0**2 < gate_limit(0.99) < 3.1**2
+
+
+def test_outliers_and_spells_are_resisted():
+    truth, fixes, odometry = walk(duration_s=200)
+    rng = np.random.default_rng(0)
+    fixes.xy_m[::17] += rng.normal(0, 40, (12, 2))
+    fixes.xy_m[60:72] += (25, 10)
+    fixes.xy_m[120:140] += rng.normal(0, 15, (20, 2))
+    assert errors(fuse(fixes, odometry).track, truth).max() < 4
+    assert errors(fuse(fixes, odometry, online=True).track, truth)[50:].mean() < 1.5
+
+
+@pytest.mark.parametrize(("jump_m", "turn_rad"), [(40, 0), (0, 2)])
+def test_it_recovers_after_being_lost(jump_m, turn_rad):
+    truth, fixes, odometry = walk()
+    pivot = odometry.xy_m[350].copy()
+    odometry.xy_m[350:] = pivot + jump_m + rotate(odometry.xy_m[350:] - pivot, turn_rad)
+    assert errors(fuse(fixes, odometry, online=True).track, truth)[500:].max() < 3
+    assert np.quantile(errors(fuse(fixes, odometry).track, truth), 0.97) < 2
+
+
+@pytest.mark.parametrize("offset_s", [1.85, -7.0])
+def test_a_clock_offset_is_found(offset_s):
+    truth, fixes, odometry = walk(drift=0.1, error_m=0.5)
+    result = fuse(dataclasses.replace(fixes, time_s=fixes.time_s - offset_s), odometry)
+    assert result.clock_offset_s == pytest.approx(offset_s, abs=0.25)
+    assert errors(result.track, truth).mean() < 0.4
+
+
+def test_sigma_stays_honest_when_fast_fixes_share_their_error():
+    rng, inside = np.random.default_rng(0), []
+    for seed in range(4):
+        truth, fixes, odometry = walk(seed, 80, 0.15, error_m=0.02, rate_hz=20)
+        slow = lfilter([1], np.poly([0.97, 0.8]), rng.normal(size=fixes.xy_m.shape), axis=0)
+        track = fuse(Track(fixes.time_s, fixes.xy_m + 0.6 * slow / slow.std()), odometry).track
+        inside.append(errors(track, truth) < 2.448 * track.sigma_m)
+        assert np.median(track.sigma_m) < 1
+    assert np.mean(inside) > 0.9
+
+
+def test_fixes_alone_are_smoothed():
+    truth, fixes, _ = walk()
+    track = fuse(fixes).track
+    np.testing.assert_array_equal(track.time_s, fixes.time_s)
+    assert errors(track, truth).mean() < 0.7 * fixes.extra["error"].mean()
+
+
+def late_walk():
+    truth, fixes, odometry = walk(duration_s=40)
+    delay_s = np.r_[0, np.random.default_rng(0).uniform(0, 4, len(fixes) - 1)]
+    return truth, dataclasses.replace(fixes, received_s=fixes.time_s + delay_s), odometry
+
+
+def test_a_late_fix_counts_at_its_own_time():
+    _, fixes, odometry = late_walk()
+    late = fuse(fixes.take(slice(30)), odometry, online=True).track
+    prompt = dataclasses.replace(fixes.take(slice(30)), received_s=None)
+    prompt = fuse(prompt, odometry, online=True).track
+    np.testing.assert_allclose(late.xy_m[-20:], prompt.xy_m[-20:], rtol=0, atol=1e-8)
+    assert np.abs(late.xy_m - prompt.xy_m).max() > 0.1
+
+
+def test_cutting_the_input_changes_no_older_output():
+    _, fixes, odometry = late_walk()
+    whole = fuse(fixes, odometry, online=True).track
+    cut = fixes.take(fixes.received_s <= odometry.time_s[99]), odometry.take(slice(100))
+    part = fuse(*cut, online=True).track
+    np.testing.assert_array_equal(part.xy_m, whole.xy_m[:100])
+    np.testing.assert_array_equal(part.sigma_m, whole.sigma_m[:100])
+
+
+def test_step_by_step_gives_the_numbers_of_online():
+    _, fixes, odometry = late_walk()
+    want, fuser = fuse(fixes, odometry, online=True).track, OnlineFuser()
+    assert fuser.estimate() is None
+    waiting = list(np.argsort(fixes.received_s))
+    for row, time_s in enumerate(odometry.time_s):
+        while waiting and fixes.received_s[waiting[0]] <= time_s:
+            k = waiting.pop(0)
+            fuser.add_fix(fixes.time_s[k], fixes.xy_m[k], fixes.sigma_m[k])
+        fuser.add_odometry(time_s, odometry.xy_m[row])
+        got = fuser.estimate()
+        np.testing.assert_allclose(got.xy_m, want.xy_m[row], rtol=0, atol=1e-8)
+        assert got.sigma_m == pytest.approx(want.sigma_m[row], abs=1e-9)
+
+
+@pytest.mark.parametrize("online", [False, True])
+def test_a_fix_delivered_ten_times_counts_once(online):
+    _, fixes, odometry = walk(duration_s=20)
+    repeated = fixes.take(np.repeat(np.arange(20), 10))
+    once, often = (fuse(f, odometry, online=online).track for f in (fixes, repeated))
+    np.testing.assert_array_equal(once.sigma_m, often.sigma_m)
+
+
+@pytest.mark.parametrize("online", [False, True])
+def test_odd_sizes(online):
+    truth, fixes, odometry = walk(duration_s=60)
+    one = fuse(fixes.take(slice(1)), online=online).track
+    np.testing.assert_allclose(one.xy_m, fixes.xy_m[:1], rtol=0, atol=1e-6)
+    assert 1 <= one.sigma_m[0] < 1.3
+    unturned = fuse(fixes.take(slice(1)), odometry, online=online).track
+    assert (errors(unturned, truth) < 2.448 * unturned.sigma_m).mean() > 0.9
+    assert len(fuse(fixes, odometry.take([50]), online=online).track) == 1
+
+    still = Track(odometry.time_s, 0 * odometry.xy_m)
+    scattered = simulate_fixes(still, Network())
+    assert errors(fuse(scattered, still, online=online).track, still).mean() < 0.8
+
+    def paused(track):
+        later_s = 4 * 3600 * (track.time_s >= UNIX_S + 30)
+        return dataclasses.replace(track, time_s=track.time_s + later_s, received_s=None)
+
+    for moves in (paused(odometry), None):
+        track = fuse(paused(fixes), moves, online=online).track
+        assert errors(track, paused(truth)).max() < 4 and track.sigma_m.max() < 3
+    with pytest.raises(InputError, match="--clock_offset"):
+        fuse(dataclasses.replace(fixes, time_s=fixes.time_s + 3600), odometry, online=online)
+
+
+def test_step_covariances_say_where_the_odometry_is_weak():
+    _, fixes, odometry = walk(duration_s=60)
+    variance_m2 = np.where(np.arange(300) < 150, 1e-4, 0.2)
+    odometry = dataclasses.replace(odometry, step_cov_m2=variance_m2[:, None, None] * np.eye(2))
+    noise = dataclasses.replace(KNOWN, drift_m_per_sqrt_s=None, step_factor=1)
+    sigma_m = fuse(fixes, odometry, noise=noise, clock_offset_s=0).track.sigma_m
+    assert sigma_m[50:100].max() < sigma_m[200:250].min() / 2
