@@ -25,11 +25,12 @@ from fusion.walk_model import (
     join,
     scoring_step,
 )
+from indoor_core.metrics import radius_in_sigmas
 
 MAX_OFFSET_S = 20
 _STRETCHES, _STRETCH_FIXES = 6, 300
 _WALKS_AT_ONCE = 16
-_TYPICAL_FIX_M = 1.0
+_TYPICAL_FIX_M, _FEW_FIXES = 1.0, 150
 # Each prior's standard deviation, in the logarithm of its level (for the share, its log odds).
 _PRIOR_WIDTH = {
     "fix_sigma_m": 1.5,
@@ -72,12 +73,12 @@ class _Sample(NamedTuple):
         return reading, self.averaged
 
 
-def _roughness(xy_m: np.ndarray, unit_m: np.ndarray) -> float:
+def _roughness(xy_m: np.ndarray, unit_m: np.ndarray, quantile: float = 0.5) -> float:
     """The `fix` level that would explain how far each fix lies from its neighbours."""
     if len(xy_m) < 5:
         return np.nan
     bends = np.abs(np.diff(as_complex(xy_m), 2)) / np.maximum(unit_m[1:-1], 1e-3)
-    return max(float(np.median(bends)) / 2.88, 0.01)  # The median of a Rayleigh(sqrt 6).
+    return max(float(np.quantile(bends, quantile)) / (6**0.5 * radius_in_sigmas(quantile)), 0.01)
 
 
 def _sample(walk: Walk, offset_s: float) -> _Sample:
@@ -205,8 +206,10 @@ def _hypothesis(sample: _Sample, noise: Noise, share: float) -> tuple[np.ndarray
     start = centre = _to_point(levels)
     if free[0] and not np.isnan(roughness):
         if levels.share and names.fix == "fix_sigma_m":
-            # Slow errors hardly show in the data, so their size leans on the prior.
-            centre[0], widths[0] = np.log(max(_TYPICAL_FIX_M, roughness)), 0.6
+            # Slow errors hardly show, so their size leans on the prior. Fingerprint fixes stick
+            # and then leap, so it goes by the larger bends.
+            leaps_m = 3 * _roughness(sample.xy_m, sample.unit_m, 0.85)
+            centre[0], widths[0] = np.log(max(_TYPICAL_FIX_M, leaps_m)), 0.4
         first = max(np.log(roughness), centre[0]) if levels.share else np.log(roughness)
         start = np.r_[first, centre[1:]]
     return start, centre, widths**-2, free
@@ -222,7 +225,12 @@ def _fit_levels(
     points, values = _maximise(_Problems(readings * 2), start, _Prior(*prior))
     count = len(samples)
     plausible = list(map(_could_be_independent, samples, points[count:]))
-    independent = plausible & (values[count:] > values[:count] + _INDEPENDENCE_NATS)
+    # With no stated sigma to fall back on, a few smooth fixes must not pass for precise ones.
+    margins = [
+        _INDEPENDENCE_NATS + (s.walk.names.fix == "fix_sigma_m") * _FEW_FIXES / len(s.slot)
+        for s in samples
+    ]
+    independent = plausible & (values[count:] > values[:count] + margins)
     kept = np.arange(count) + count * independent
     return points[kept], values[kept]
 

@@ -270,7 +270,7 @@ def _run(model: LinearModel, observations: Any, lengths: Any, smooth: bool) -> P
     if lengths is not None and np.shape(lengths) != observations.shape[:1]:
         raise InputError(f"lengths needs one entry for each of {len(observations)} trajectories.")
     correlated = may_be_nonzero(model.observation_cov, ~np.eye(observations.shape[-1], dtype=bool))
-    model = LinearModel(*(np.asarray(x) if isinstance(x, list | tuple) else x for x in model))
+    model = model._make(np.asarray(x) if isinstance(x, list | tuple) else x for x in model)
     lengths = None if lengths is None else jnp.asarray(lengths)
     arrays = model, observations, lengths
     return keeping_float64(_solve, observations)(*arrays, smooth, correlated, scan_for(arrays))

@@ -50,7 +50,9 @@ def run_tape(step: Step, carry: Any, tape: Any, chunk: int = CHUNK) -> tuple[Any
     results = []
     with jax.enable_x64():
         for start in range(0, length, chunk):
-            part = structure.unflatten([column[start : start + chunk] for column in columns])
+            part = jax.tree.unflatten(
+                structure, [column[start : start + chunk] for column in columns]
+            )
             carry, result = _scan_chunk(step, carry, part)
             results.append(result)
     return carry, jax.tree.map(lambda *parts: np.concatenate(parts)[:length], *results)

@@ -284,7 +284,7 @@ def _contest_step(old: Contest, step: FixStep) -> tuple[Contest, Verdict]:
         doubt_m2,
         _UNSEEN_BIAS / precision,
     )
-    return Contest(*pairs, progress_s, precision), verdict
+    return Contest(pairs[0], pairs[1], pairs[2], progress_s, precision), verdict
 
 
 def fresh_history(depth: int) -> Contest:

@@ -53,6 +53,12 @@ def run(args: argparse.Namespace) -> None:
     if more := results[_MOST_NOTES:]:
         shifted = sum(result.clock_offset_s != 0 for result in more)
         _log.info("And %d more trajectories, %d with a clock offset.", len(more), shifted)
+    if (
+        args.online
+        and any(result.noise.fix_sigma_m for result in results)
+        and not (stored or flags)
+    ):
+        _log.info("The fixes state no sigma, so a default was used. Pass --fix_sigma or --noise.")
     if args.save_noise:
         fusion.Noise.median([result.noise for result in results]).save(args.save_noise)
     write_track_output([result.track for result in results], args)

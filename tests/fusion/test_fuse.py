@@ -1,12 +1,13 @@
 import dataclasses
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.signal import lfilter
 
 from fusion import Noise, OnlineFuser, fuse, fuse_all
 from fusion.noise import gate_limit
-from indoor_core import InputError, Track, evaluate_tracks
+from indoor_core import InputError, Track, evaluate_tracks, read_recording
 from indoor_core.simulators.five_g import Network, simulate_fixes
 from indoor_core.simulators.paths import rotate, simulate_odometry, simulate_paths
 
@@ -206,3 +207,18 @@ def test_step_covariances_say_where_the_odometry_is_weak():
     noise = dataclasses.replace(KNOWN, drift_m_per_sqrt_s=None, step_factor=1)
     sigma_m = fuse(fixes, odometry, noise=noise, clock_offset_s=0).track.sigma_m
     assert sigma_m[50:100].max() < sigma_m[200:250].min() / 2
+
+
+def test_real_5g_fixes_with_a_wrong_clock(real_data):
+    path = real_data / "l5in_5g/2106_take01/synced_data_nps_rate_10.csv"
+    recording = read_recording(path)
+    truth, time_s = recording.truth, recording.truth.time_s[::10]
+    rng = np.random.default_rng(0)
+    odometry_m = simulate_odometry(time_s, truth.xy_m[None, ::10], rng, 0.1, 0.01, 0.1)[0]
+    raw = pd.read_csv(path)
+    fixes = Track(raw.time.to_numpy() / 1000, raw[["x_5g", "y_5g"]].to_numpy())
+    result = fuse(fixes, Track(time_s, rotate(odometry_m, 1.0)))
+    scores = evaluate_tracks(result.track, truth)
+    assert result.clock_offset_s == pytest.approx(1.85, abs=0.5)
+    assert scores["mean"] < evaluate_tracks(fixes, truth)["mean"] / 2
+    assert scores["coverage95"] > 0.9 and scores["radius95"] < 2.5
