@@ -203,15 +203,15 @@ def _hypothesis(sample: _Sample, noise: Noise, share: float) -> tuple[np.ndarray
     if noise.correlated_share is None:
         levels = levels._replace(share=share)
     free[1:3] &= levels.share > 0
-    start = centre = _to_point(levels)
+    centre = _to_point(levels)
+    if free[0] and levels.share and names.fix == "fix_sigma_m":
+        # Slow errors hardly show, so their size leans on the prior. Fingerprint fixes stick and
+        # then leap, so it goes by the larger bends.
+        leaps_m = 3 * _roughness(sample.xy_m, sample.unit_m, 0.85)
+        centre[0], widths[0] = np.log(np.fmax(_TYPICAL_FIX_M, leaps_m)), 0.4
+    start = centre.copy()
     if free[0] and not np.isnan(roughness):
-        if levels.share and names.fix == "fix_sigma_m":
-            # Slow errors hardly show, so their size leans on the prior. Fingerprint fixes stick
-            # and then leap, so it goes by the larger bends.
-            leaps_m = 3 * _roughness(sample.xy_m, sample.unit_m, 0.85)
-            centre[0], widths[0] = np.log(max(_TYPICAL_FIX_M, leaps_m)), 0.4
-        first = max(np.log(roughness), centre[0]) if levels.share else np.log(roughness)
-        start = np.r_[first, centre[1:]]
+        start[0] = max(np.log(roughness), centre[0]) if levels.share else np.log(roughness)
     return start, centre, widths**-2, free
 
 

@@ -222,3 +222,8 @@ def test_real_5g_fixes_with_a_wrong_clock(real_data):
     assert result.clock_offset_s == pytest.approx(1.85, abs=0.5)
     assert scores["mean"] < evaluate_tracks(fixes, truth)["mean"] / 2
     assert scores["coverage95"] > 0.9 and scores["radius95"] < 2.5
+
+
+def test_three_fixes_in_a_line_do_not_pass_for_precise_ones():
+    track = fuse(Track(np.arange(3.0), np.outer(np.arange(3.0), (1, 0)))).track
+    assert track.sigma_m.min() > 0.6
