@@ -7,6 +7,7 @@ from .locator import Locator as Locator
 from .network import NETWORKS as NETWORKS
 from .scans import Scans as Scans
 from .survey import Survey as Survey
+from .survey_files import read_scans as read_scans
 from .survey_files import read_survey as read_survey
 from .training import train_locator as train_locator
 from .walk_scans import fresh_scans as fresh_scans

@@ -14,6 +14,7 @@ from hytra_jax.scans import SILENT_DBM, Scans, Tokens
 from hytra_jax.site import Site, Targets, apart_by_floor
 
 _TYPICAL_DBM = -70.0
+_HOTSPOT_DBM = (-85.0, -35.0)
 
 
 class Batch(NamedTuple):
@@ -72,11 +73,24 @@ def as_another_phone(
     )
     heard = tokens.rss_dbm > SILENT_DBM
     kept = heard & (rng.random(shape) >= rng.uniform(0, 2 * config.miss_rate, each_scan))
+    # Some phones are deaf to all but the loudest, or list only those.
+    deaf = rng.random(each_scan) < config.miss_rate
+    kept &= ~deaf | (rss_dbm > rss_dbm.max(axis=1, keepdims=True) - rng.uniform(10, 40, each_scan))
     kept |= heard & ~kept.any(axis=1, keepdims=True)  # An empty scan teaches nothing.
     rss_dbm = np.where(kept, rss_dbm.clip(SILENT_DBM + 1, 0), SILENT_DBM)
     moved = rng.random(shape) < rng.uniform(0, 2 * config.moved_rate, each_scan)
     access_point = np.where(moved, rng.integers(access_points, size=shape), tokens.access_point)
     return Tokens(access_point.astype(np.int32), rss_dbm.astype(np.float32))
+
+
+def with_hotspots(
+    tokens: Tokens, access_points: int, rate: float, rng: np.random.Generator
+) -> Tokens:
+    """Adds up to three access points from anywhere, often loud, so that none is trusted alone."""
+    shape = len(tokens.rss_dbm), 3
+    rss_dbm = np.where(rng.random(shape) < rate, rng.uniform(*_HOTSPOT_DBM, shape), SILENT_DBM)
+    extra = rng.integers(access_points, size=shape, dtype=np.int32), rss_dbm.astype(np.float32)
+    return Tokens(*map(np.hstack, zip(tokens, extra, strict=True)))
 
 
 class PlainBatches:
@@ -126,7 +140,9 @@ class AugmentedBatches:
         tokens = blend(
             *(self._scans.tokens(self._width, rows) for rows in (first, second)), share, rng
         )
-        tokens = as_another_phone(tokens, len(self._scans.access_points), augment, rng)
+        access_points = len(self._scans.access_points)
+        tokens = as_another_phone(tokens, access_points, augment, rng)
+        tokens = with_hotspots(tokens, access_points, augment.hotspot_rate, rng)
         return Batch(
             _reorder(tokens, np.argsort(-tokens.rss_dbm, axis=1)[:, : self._width]),
             targets.floor[first],

@@ -8,11 +8,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Int
+from scipy.spatial import KDTree
 
-from hytra_jax.site import Targets
+from hytra_jax.site import Targets, apart_by_floor
 from hytra_jax.survey import Survey
 
 _LEAST_KEPT = 0.5
+_COVERED_CELLS = 3.0
 
 
 class Holdout(NamedTuple):
@@ -43,6 +45,20 @@ def _whole_groups(
         if count >= share * len(group):
             break
     return held
+
+
+def comparable(holdout: Holdout, targets: Targets, cell_m: float) -> Bool[np.ndarray, " scan"]:
+    """The held-out scans that say how the final model will do.
+
+    Where a held-out phone alone surveyed, the first fit is lost but the final one will not be.
+    """
+    placed = ~np.isnan(targets.xy_m[:, 0])
+    if holdout.kind not in ("phones", "users"):
+        return holdout.held
+    points, scored = apart_by_floor(targets.xy_m, targets.floor), holdout.held.copy()
+    distance_m = KDTree(points[placed & ~holdout.held]).query(points[placed & holdout.held])[0]
+    scored[placed & holdout.held] = distance_m < _COVERED_CELLS * cell_m
+    return scored if scored.sum() >= holdout.held.sum() / 4 else holdout.held
 
 
 def random_holdout(targets: Targets, share: float, seed: int) -> Holdout:

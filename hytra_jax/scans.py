@@ -13,11 +13,11 @@ from indoor_core.errors import InputError
 
 _log = logging.getLogger(__name__)
 
-# Loggers write -100, -105, -110, -200, 0 or 100 for "not heard", and a true reading outside this
-# range says next to nothing. So one rule serves every file, and no placeholder has to be guessed.
-WEAKEST_DBM, LOUDEST_DBM = -100.0, 0.0
+# Loggers write -100, -105, -110, -200, 0 or 100 for "not heard", and a true reading of those says
+# next to nothing. So one rule serves every file, and no placeholder has to be guessed.
+_WEAKEST_DBM = -105.0
 SILENT_DBM = -110.0
-_PLACEHOLDERS = (0, 100)
+_PLACEHOLDERS = (-100, 0, 100)
 _DASHED_MAC = re.compile(r"[0-9a-f]{2}(-[0-9a-f]{2}){5}")
 
 
@@ -36,7 +36,7 @@ def access_point_key(name: object) -> str:
 
 def is_heard(rss_dbm: Float[np.ndarray, "..."]) -> Bool[np.ndarray, "..."]:
     """Which values are real readings."""
-    return (rss_dbm > WEAKEST_DBM) & (rss_dbm < LOUDEST_DBM)
+    return (rss_dbm > _WEAKEST_DBM) & (rss_dbm < 0) & (rss_dbm != _PLACEHOLDERS[0])
 
 
 def is_foreign(rss_dbm: Float[np.ndarray, "..."]) -> Bool[np.ndarray, "..."]:

@@ -190,7 +190,7 @@ def _places(
     spacing_m = KDTree(points).query(points, 5)[0][:, 1:]
     # The farthest of up to four neighbours on the same floor.
     spacing_m = np.where(spacing_m < 1e7, spacing_m, 0).max(axis=1)
-    cell_m = max(0.7 * float(np.median(spacing_m)) if len(spots) else 0, _FINEST_CELL_M)
+    cell_m = max(0.5 * float(np.median(spacing_m)) if len(spots) else 0, _FINEST_CELL_M)
     while True:
         cells = [spots["floor"], *((spots[k] - spots[k].min()) // cell_m for k in "xy")]
         centres = spots.groupby([cell.to_numpy() for cell in cells]).mean()

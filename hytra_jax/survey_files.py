@@ -10,10 +10,14 @@ from jaxtyping import Int
 from hytra_jax.find3 import read_find3
 from hytra_jax.scans import Scans, is_foreign, is_heard
 from hytra_jax.survey import Survey, label_key
+from hytra_jax.walk_scans import fresh_scans
 from indoor_core import geo
 from indoor_core.errors import InputError
 from indoor_core.files import PathLike
-from indoor_core.tables import Column, Table, read_table, split_unit
+from indoor_core.recording_formats import is_recording, read_recording
+from indoor_core.recording_formats.candidate import Candidate
+from indoor_core.recording_formats.scans import BSSID, RSS, TIME
+from indoor_core.tables import Column, Table, read_table
 
 _log = logging.getLogger(__name__)
 
@@ -26,14 +30,11 @@ _TEXT = {
     "user": ("user", "user_id", "username"),
 }
 _TEXT["room"] += ("label",)
-_TIME = ("time", "timestamp", "snapshot_timestamp", "datetime", "date")
+_TIME = (*TIME, "snapshot_timestamp", "date")
 _XY = (("x", "y"), ("pos_x", "pos_y"), ("ecoord", "ncoord"), ("easting", "northing"))
-_LON, _LAT = ("longitude", "lon", "lng", "long"), ("latitude", "lat")
-_BSSID = ("bssid", "mac", "mac_address", "access_point", "ap")
-_RSS = ("rssi", "rss", "signal_strength", "signal", "dbm", "level")
+_BSSID = (*BSSID, "access_point", "ap")
 # Columns that can be negative and so would pass for an access point.
 _OTHER = ("z", "pos_z", "height", "altitude", "elevation", "heading", "yaw", "temperature")
-_METRES = {"cm": 0.01, "mm": 0.001, "ft": 0.3048}
 # A surveyed site is far narrower than this in degrees, and far wider in metres.
 _WIDEST_DEG = 0.5
 _SAME_SCAN_S = 1.0
@@ -53,14 +54,26 @@ def read_survey(path: PathLike) -> Survey:
     return survey_from_table(read_table(path))
 
 
+def read_scans(path: PathLike) -> Survey:
+    """Like `read_survey`, but also takes a phone's recording, whose stale readings are dropped."""
+    if not is_recording(path):
+        return read_survey(path)
+    header = Candidate(Path(path)).header
+    if header is not None and header.find(*BSSID) and not header.find("last_seen"):
+        return read_survey(path)  # A long table, whose order and scan names are to be kept.
+    if not (recording := read_recording(path, labels=False)).scans:
+        raise InputError(f"{path} is a recording without WiFi scans.")
+    return fresh_scans(recording)
+
+
 def survey_from_table(table: Table) -> Survey:
     """Reads a table with a row a reading if it has a `bssid` column, else with a row a scan."""
     if not all(isinstance(column, str) for column in table.columns):
         raise InputError(f"{table.name} needs a header row that names the access points.")
     bssid = table.find(*_BSSID)
-    rss = table.find(*_RSS) if bssid is not None else None
+    rss = table.find(*RSS) if bssid is not None else None
     if bssid is not None and rss is None and not _looks_wide(table):
-        table.require(*_RSS)
+        table.require(*RSS)
     labels, used, crs = _read_labels(table, rss)
     if bssid is None or rss is None:
         return Survey(_read_wide(table, used), labels, crs)
@@ -86,7 +99,7 @@ def _read_labels(table: Table, rss: Column | None) -> tuple[pd.DataFrame, set, s
             used.update(found)
     if (time := table.find(*_TIME)) is not None:
         labels["time"] = table.times_s(time)
-    lon_lat = [table.find(*_LON), table.find(*_LAT)]
+    lon_lat = [table.find(*geo.LON_NAMES), table.find(*geo.LAT_NAMES)]
     pairs = [[table.find(x), table.find(y)] for x, y in _XY] + [lon_lat]
     used.update(map(table.find, _TIME + _OTHER), *pairs)
     columns = next((pair for pair in pairs if pair != [None, None]), None)
@@ -94,7 +107,7 @@ def _read_labels(table: Table, rss: Column | None) -> tuple[pd.DataFrame, set, s
         return labels, used, None
     if None in columns:
         raise InputError(f"{table.name} has only one coordinate. Give both x and y, or neither.")
-    xy = table.numbers(columns) * [_METRES.get(split_unit(column)[1], 1.0) for column in columns]
+    xy = np.column_stack([table.lengths_m(column) for column in columns if column is not None])
     if (half := np.flatnonzero(np.isnan(xy).sum(axis=1) == 1)).size:
         raise table.error(half[0], None, "one coordinate is empty. Give both or neither")
     placed, crs = xy[~np.isnan(xy[:, 0])], None

@@ -13,7 +13,7 @@ from hytra_jax import fine_tuning
 from hytra_jax.calibration import Calibration
 from hytra_jax.config import check_config
 from hytra_jax.fitting import Fitter, count_steps
-from hytra_jax.holdout import Holdout, choose_holdout, random_holdout
+from hytra_jax.holdout import Holdout, choose_holdout, comparable, random_holdout
 from hytra_jax.locator import Locator
 from hytra_jax.network import head_sizes
 from hytra_jax.scores import compare, summarise
@@ -37,7 +37,7 @@ class Trained(NamedTuple):
         probe: Fitted without the holdout, and so the one to score on it.
         split: For each scan of the survey: "train", "holdout" or "unused".
         holdout_kind: What sets the holdout apart, such as "phones".
-        held_out: The holdout's scans, or a sample of them if there are many.
+        held_out: The holdout's scans that were scored: at most 5,000, in places that the rest cover.
         histories: The learning curves of the two fits.
     """
 
@@ -124,16 +124,19 @@ def train_locator(
         site = dataclasses.replace(site, access_points=tuple(access_points))
     if not head_sizes(site):
         raise InputError("Every scan has the same label, so there is nothing to tell apart.")
-    if holdout is None and config.holdout.random:
-        held, kind = random_holdout(site.targets(survey), config.holdout.share, config.seed)
-    elif holdout is None:
-        held, kind = choose_holdout(survey, site.targets(survey), config.holdout.share, config.seed)
+    targets = site.targets(survey)
+    if holdout is not None:
+        holdout = holdout._replace(held=holdout.held[usable])
+    elif config.holdout.random:
+        holdout = random_holdout(targets, config.holdout.share, config.seed)
     else:
-        held, kind = holdout.held[usable], holdout.kind
+        holdout = choose_holdout(survey, targets, config.holdout.share, config.seed)
+    held, kind = holdout
     if not held.any():
         raise InputError("No scan can be held out. Survey at least five at each room or floor.")
     rest = everything.take(np.setdiff1d(np.arange(len(everything)), np.flatnonzero(held)))
-    held_out = _sample(survey.take(np.flatnonzero(held)), _HOLDOUT_SCANS)
+    scored = np.flatnonzero(comparable(holdout, targets, site.cell_m))
+    held_out = _sample(survey.take(scored), _HOLDOUT_SCANS)
 
     probe, locator, histories = _fit_twice(
         Fitter(site, config, earlier, directory), rest, held_out, everything

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     import pyproj
 
 LON_LAT = "EPSG:4326"
+LON_NAMES, LAT_NAMES = ("longitude", "lon", "lng", "long"), ("latitude", "lat")
 
 
 def could_be_degrees(points: Float64[np.ndarray, "point 2"]) -> bool:

@@ -27,6 +27,7 @@ Column = str | int
 
 _BRACKETED_UNIT = re.compile(r"(.+?)\s*[(\[](.*)[)\]]")
 _TRAILING_UNIT = re.compile(rf"(.+?)[\s_/]+({UNITS})")
+_METRES_IN = {"mm": 1e-3, "cm": 1e-2, "km": 1e3, "ft": 0.3048}
 _PER_SECOND = {"s": 1, "sec": 1, "seconds": 1, "min": 1 / 60, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _PER_SECOND |= {"µs": 1e6, "μs": 1e6, "milliseconds": 1e3, "h": 1 / 3600}
 
@@ -116,6 +117,10 @@ class Table:
         for index, column in enumerate(wanted):
             values[index] = self._numbers(column)
         return values.T
+
+    def lengths_m(self, column: Column) -> Float64[np.ndarray, " row"]:
+        """Metres, from numbers in the header's unit."""
+        return self.numbers(column) * _METRES_IN.get(split_unit(column)[1], 1.0)
 
     def times_s(self, column: Column) -> Float64[np.ndarray, " row"]:
         """Seconds, from numbers in the header's unit, Unix stamps of any unit, or date text."""

@@ -14,15 +14,13 @@ from jaxtyping import Float64
 from indoor_core import geo
 from indoor_core.errors import InputError
 from indoor_core.files import PathLike, staged
-from indoor_core.tables import Table, read_table, split_unit, write_table
+from indoor_core.tables import Table, read_table, write_table
 from indoor_core.track import Track
 
 FORMATS = ("csv", "tum", "l5in", "geojson")
 _TIME = ("time", "timestamp", "timestamps", "t")
 _X, _Y = ("x", "tx", "easting", "pos_x"), ("y", "ty", "northing", "pos_y")
-_LON, _LAT = ("longitude", "lon", "lng", "long"), ("latitude", "lat")
 _LARGEST_M = 1e9
-_METRES_IN = {"mm": 1e-3, "cm": 1e-2, "km": 1e3, "ft": 0.3048}
 _log = logging.getLogger(__name__)
 
 
@@ -92,23 +90,19 @@ def _time_column(table: Table) -> Any:
     return table.require(*_TIME) if _has_header(table) else 0
 
 
-def _lengths_m(table: Table, column: Any) -> Float64[np.ndarray, " row"]:
-    return table.numbers(column) * _METRES_IN.get(split_unit(column)[1], 1.0)
-
-
 def _positions(
     table: Table, first_column: int, crs: str | None = None
 ) -> tuple[Float64[np.ndarray, "row 2"], str | None]:
-    geographic = table.find(*_LON) is not None and table.find(*_LAT) is not None
+    geographic = table.find(*geo.LON_NAMES) is not None and table.find(*geo.LAT_NAMES) is not None
     if not _has_header(table):
         columns = list(table.columns[first_column : first_column + 2])
         if len(columns) < 2:
             raise InputError(f"{table.name} has too few columns. Add a header such as time,x,y.")
     elif geographic and table.find(*_X) is None:
-        columns = [table.require(*_LON), table.require(*_LAT)]
+        columns = [table.require(*geo.LON_NAMES), table.require(*geo.LAT_NAMES)]
     else:
         columns, geographic = [table.require(*_X), table.require(*_Y)], False
-    points = np.column_stack([_lengths_m(table, column) for column in columns])
+    points = np.column_stack([table.lengths_m(column) for column in columns])
     for column, values in zip(columns, points.T, strict=True):
         _refuse(table, np.abs(values) > _LARGEST_M, column, "too large for a position")
     if geographic and geo.could_be_degrees(points) and not np.isnan(points).all():
@@ -120,7 +114,7 @@ def _positions(
 def _spread(table: Table, name: str) -> Float64[np.ndarray, " row"] | None:
     if (column := table.find(name)) is None:
         return None
-    values = _lengths_m(table, column)
+    values = table.lengths_m(column)
     _refuse(table, (values < 0) | (values > _LARGEST_M), column, "it must be from 0 to 1e9")
     return None if np.isnan(values).all() else values
 

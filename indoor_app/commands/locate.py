@@ -12,7 +12,7 @@ _log = logging.getLogger(__name__)
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declares the flags."""
-    parser.add_argument("scans", type=Path, help="a wide or long table, or a FIND3 log")
+    parser.add_argument("scans", type=Path, help="a wide or long table, a FIND3 log or a recording")
     parser.add_argument("--model", required=True, metavar="DIR", help="the workdir of a run")
     add_output(parser)
 
@@ -23,7 +23,7 @@ def run(args: argparse.Namespace) -> None:
     import hytra_jax
     import indoor_core
 
-    scans = hytra_jax.read_survey(args.scans)
+    scans = hytra_jax.read_scans(args.scans)
     fixes = hytra_jax.Locator.load(args.model).locate(scans)
     if unknown := int((fixes["status"] != "ok").sum()):
         _log.info("%d of %d scans are unknown: empty, or from somewhere else.", unknown, len(fixes))

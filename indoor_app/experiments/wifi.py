@@ -50,7 +50,11 @@ def run(config: ConfigDict, workdir: Path | None, title: str | None = None) -> P
             "scored_on": scored_on,
             **summarise(tables[0]),
             "knn": {"k": k, **summarise(tables[1])},
-            "holdout": {"kind": trained.holdout_kind, **summarise(held_out[0])},
+            "holdout": {
+                "kind": trained.holdout_kind,
+                **summarise(held_out[0]),
+                "knn": summarise(held_out[1]),
+            },
         }
         named = {f"{k}-NN": tables[1]}
         if isinstance(estimator, NetworkEstimator):

@@ -13,7 +13,7 @@ from indoor_core.tables import Table
 
 TIME = ("time", "timestamp", "timestamps", "t", "datetime", "seconds_elapsed")
 BSSID = ("bssid", "mac", "mac_address")
-RSS = ("rssi", "rss", "level", "signal_strength", "signal", "dbm")
+RSS = ("rssi", "rss", "signal_strength", "signal", "dbm", "level")
 _NOT_HEARD = 100
 _SAME_SCAN_S = 0.1  # Some apps stamp each row as they write it.
 _log = logging.getLogger(__name__)

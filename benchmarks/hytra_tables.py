@@ -1,0 +1,124 @@
+"""Rebuilds Tables 6, 8 and 9 of the HyTra paper on UJIIndoorLoc, as published | ours.
+
+    python benchmarks/hytra_tables.py          # The rows that two CPU cores can train.
+    python benchmarks/hytra_tables.py --gpu    # Every dense row, for the config's 50 epochs.
+
+Finished rows are kept under --runs and an interrupted one resumes, so it can be run again.
+"""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from runs import markdown, train
+
+_SMALL_PIECES = "--config.optimizer.micro_batch=2"  # One attention map then stays in the cache.
+_TWIN = "--config.model.tokens=heard"
+
+
+class Row(NamedTuple):
+    """A model with its published figures, and the epochs that a CPU gives it and its twin."""
+
+    variant: str
+    title: str
+    floor: float
+    parameters: str = ""
+    size_mb: float | None = None
+    building: float | None = None
+    train_validation: tuple[float, float] | None = None
+    epochs: int | None = None
+    twin_epochs: int | None = None
+
+
+ROWS = (
+    Row("hytra_1_1", "HyTra (1,1)", 95.14, "1.19 M", 6.1, 99.82, (99.12, 99.65), twin_epochs=4),
+    Row("hytra_1_2", "HyTra (1,2)", 88.12, "", None, 99.91, (99.08, 99.10)),
+    Row("hytra_2_2", "HyTra (2,2)", 93.44, "", None, 99.82, (98.45, 98.95), epochs=10),
+    Row("hytra_2_3", "HyTra (2,3)", 94.33, "", None, 99.91, (99.09, 99.20), epochs=30),
+    Row("forest", "Random forest", 90.73, "1000 trees", 255.7, 99.91, epochs=1),
+    Row("transformer", "Plain transformer", 93.16, "284 K", 1.1, twin_epochs=8),
+    Row("resnet34", "ResNet-34", 92.17, "6.35 M", 24.9),
+    Row("paper", "HyTra-HF", 96.67, "2.42 M", 9.2, 99.73, twin_epochs=3),
+    Row("paper_64", "HyTra-HF (64-dim, 1L)", 95.41, "261 K", 1.1, 99.73, epochs=8),
+    Row("paper_sao_4l", "SAO (64-dim, 4L, 8-d)", 95.05, "198 K", 2.3, 99.91, twin_epochs=4),
+    Row("paper_sao_1l", "SAO (64-dim, 1L, 32-d)", 95.95, "198 K", 1.1, 99.55, epochs=8),
+)  # fmt: skip
+# Table 8 quotes these from other papers.
+OTHERS = {"DNN": 91.10, "Scalable DNN": 91.26, "Hierarchical RNN": 95.23, "m-CEL": 95.30}
+OTHERS |= {"CNNLoc": 96.03}
+
+
+def _floor_by_split(workdir: Path) -> tuple[float, ...]:
+    """Floor accuracy on the training and validation parts, which Table 6 adds."""
+    from hytra_jax import Locator, default_config
+    from hytra_jax.datasets import load_data
+    from hytra_jax.scores import compare
+
+    survey, locator = load_data(default_config().data).train, Locator.load(workdir)
+    split = pd.read_csv(workdir / "split.csv")["split"]
+    parts = (survey.take(np.flatnonzero(split == name)) for name in ("train", "holdout"))
+    return tuple(100 * compare(locator, part)["floor_right"].mean() for part in parts)
+
+
+def _measure(row: Row, runs: Path, gpu: bool) -> dict[str, Any]:
+    epochs = row.epochs or row.twin_epochs
+    twin = not gpu and row.twin_epochs is not None
+    if not gpu and epochs is None:
+        return {"title": row.title, "epochs": "not trained"}
+    flags = [] if gpu else [f"--config.epochs={epochs}", *[_TWIN] * twin]
+    flags += [_SMALL_PIECES] * (row.variant in ("paper_64", "paper_sao_1l") and not gpu)
+    workdir = runs / (row.variant + ("_gpu" if gpu else "_twin" * twin))
+    ours = train(f"configs/hytra_hf.py:{row.variant}", workdir, *flags)
+    if row.variant != "forest":
+        ours["epochs"] = round(
+            json.loads((workdir / "config.json").read_text())["config"]["epochs"]
+        )
+    if row.train_validation:
+        ours["train"], ours["validation"] = _floor_by_split(workdir)
+    return ours | {"title": row.title + ", heard-token twin" * twin}
+
+
+def _pair(published: Any, ours: float | None, form: str = "{:.2f}", scale: float = 1) -> str:
+    left = published if isinstance(published, str) else published and form.format(published)
+    return f"{left or '-'} \\| {'-' if ours is None else form.format(ours * scale)}"
+
+
+def main() -> None:
+    """Trains what is missing and prints the tables."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=Path, default=Path("runs/hytra_tables"))
+    parser.add_argument("--gpu", action="store_true", help="train the dense rows in full")
+    parser.add_argument("--only", nargs="+", metavar="VARIANT", help="leave the other rows out")
+    args = parser.parse_args()
+    six, nine = [], []
+    for row in ROWS:
+        if args.only and row.variant not in args.only:
+            continue
+        print(f"{row.title}...", file=sys.stderr)
+        ours = _measure(row, args.runs, args.gpu)
+        floor = _pair(row.floor, ours.get("floor_accuracy"), scale=100)
+        if row.train_validation:
+            pairs = zip(row.train_validation, ("train", "validation"), strict=True)
+            parts = {part: _pair(value, ours.get(part)) for value, part in pairs}
+            six.append({"model": ours["title"], **parts, "test": floor})
+        nine.append(
+            {
+                "model": ours["title"],
+                "building %": _pair(row.building, ours.get("building_accuracy"), scale=100),
+                "floor %": floor,
+                "parameters": _pair(row.parameters, ours.get("parameters"), "{:.0f} K", 1e-3),
+                "MB": _pair(row.size_mb, ours.get("size_mb"), "{:.1f}"),
+                "epochs": ours.get("epochs", ""),
+                "CPU s": round(ours["cpu_s"]) if "cpu_s" in ours else "",
+            }
+        )
+    nine += [{"model": name, "floor %": _pair(floor, None)} for name, floor in OTHERS.items()]
+    print("Table 6, floor %", markdown(six), "Tables 8 and 9", markdown(nine), sep="\n\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,150 @@
+"""The accuracy of the WiFi locator on public surveys, beside k-NN.
+
+    python benchmarks/wifi_accuracy.py uji sao surveys rooms a_prev
+
+Finished runs are kept under --runs, so it can be run again. docs/data.md says where the data goes.
+"""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from runs import markdown, train
+
+from hytra_jax import default_config, train_locator
+from hytra_jax.datasets import load_data
+from hytra_jax.scores import compare, summarise
+from indoor_core.files import find_public_data
+
+_CONFIG = "configs/hytra_hf.py"
+_SURVEYS = ("dsi1", "lib1", "tut1", "tut6")
+_UNITS = {"building_accuracy": 100, "floor_accuracy": 100, "mean_error": 1, "coverage95": 100}
+Rows = list[dict[str, Any]]
+
+
+def _public(name: str) -> Path:
+    if (path := find_public_data(name)) is None:
+        raise SystemExit(f"{name} is not in $HYTRA_DATA.")
+    return path
+
+
+def _spread(title: str, runs: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """The mean and standard deviation over seeds."""
+    row: dict[str, Any] = {"model": title}
+    for name, unit in _UNITS.items():
+        if name in runs[0]:
+            values = unit * np.array([run[name] for run in runs])
+            row[name] = f"{values.mean():.2f}" + (
+                f" ± {values.std(ddof=1):.2f}" if runs[1:] else ""
+            )
+    if "parameters" in runs[0]:
+        row |= {"parameters": runs[0]["parameters"], "MB": f"{runs[0]['size_mb']:.2f}"}
+    return row
+
+
+def _seeds(runs: Path, name: str, variant: str, *flags: str) -> Rows:
+    config = f"{_CONFIG}:{variant}"
+    return [train(config, runs / f"{name}_{n}", f"--config.seed={n}", *flags) for n in range(5)]
+
+
+def _best_neighbours(**source: str) -> tuple[int, dict[str, Any]]:
+    """The k with the least error on the test set itself, which favours the baseline."""
+    config, scores = default_config(), {}
+    config.data.update(source)
+    config.model.method = "knn"
+    data = load_data(config.data)
+    for k in (1, 3, 13):
+        config.model.neighbours = k
+        scores[k] = summarise(compare(train_locator(data.train, config).locator, data.test))
+    k = min(scores, key=lambda k: scores[k]["mean_error"])
+    return k, scores[k]
+
+
+def uji(runs: Path) -> Rows:
+    """The default on UJIIndoorLoc's test file."""
+    k, neighbours = _best_neighbours()
+    return [_spread("default", _seeds(runs, "uji", "")), _spread(f"{k}-NN", [neighbours])]
+
+
+def sao(runs: Path) -> Rows:
+    """The small sparse model."""
+    return [_spread("`:sao`", _seeds(runs, "sao", "sao"))]
+
+
+def a_prev(runs: Path) -> Rows:
+    """The paper's central claim, on the heard-token twin of its 64-wide HyTra-HF."""
+    twin = "--config.model.tokens=heard", "--config.epochs=10"
+    flags = {on: f"--config.model.pass_attention={on}" for on in (True, False)}
+    return [
+        _spread(
+            f"A_prev {'on' if on else 'off'}", _seeds(runs, f"a_prev_{on}", "paper_64", *twin, flag)
+        )
+        for on, flag in flags.items()
+    ]
+
+
+def surveys(runs: Path) -> Rows:
+    """The default, unchanged, on five other surveys."""
+    sources = {"Tampere 2017": {"name": "tampere2017"}}
+    for name in _SURVEYS:
+        paths = (str(_public(f"surveys/{name}_{split}.csv")) for split in ("train", "test"))
+        sources[name] = dict(zip(("path", "test_path"), paths, strict=True))
+    rows = []
+    for name, source in sources.items():
+        flags = (f"--config.data.{key}={value}" for key, value in source.items())
+        ours, (k, knn) = train(_CONFIG, runs / name.split()[0], *flags), _best_neighbours(**source)
+        row = {"survey": name, "error m": f"{ours['mean_error']:.2f}"}
+        row["k-NN"] = f"{knn['mean_error']:.2f} (k = {k})"
+        row["change"] = f"{ours['mean_error'] / knn['mean_error'] - 1:+.0%}"
+        for title, scores in (("floor %", ours), ("k-NN floor %", knn)):
+            row[title] = f"{100 * scores.get('floor_accuracy', 1):.1f}"
+        rows.append(row | {"within radius %": f"{100 * ours['coverage95']:.1f}"})
+    return rows
+
+
+def rooms(runs: Path) -> Rows:
+    """UCI's four rooms, tested on the last 30% of each; and UJIIndoorLoc's, on held-out phones."""
+    table = pd.read_csv(_public("uci_wireless/wifi_localization.txt"), sep="\t", header=None)
+    table.columns = [*(f"ap{n}" for n in range(7)), "room"]
+    late = table.groupby("room").cumcount() >= 0.7 * table.groupby("room")["room"].transform("size")
+    runs.mkdir(parents=True, exist_ok=True)
+    table[~late].to_csv(runs / "uci_train.csv", index=False)
+    table[late].to_csv(runs / "uci_test.csv", index=False)
+    flags = (
+        f"--config.data.path={runs}/uci_train.csv",
+        f"--config.data.test_path={runs}/uci_test.csv",
+    )
+    uci, campus = (
+        train(_CONFIG, runs / "uci", *flags),
+        train(_CONFIG, runs / "uji_0", "--config.seed=0"),
+    )
+    pairs = {
+        "UCI": (uci, uci["knn"]),
+        "UJIIndoorLoc": (campus["holdout"], campus["holdout"]["knn"]),
+    }
+    return [
+        {
+            "survey": name,
+            "room %": f"{ours['room_accuracy']:.1%}",
+            "k-NN": f"{knn['room_accuracy']:.1%}",
+        }
+        for name, (ours, knn) in pairs.items()
+    ]
+
+
+def main() -> None:
+    """Trains what is missing and prints a table for each part."""
+    parts = {part.__name__: part for part in (uji, sao, a_prev, surveys, rooms)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="+", choices=parts)
+    parser.add_argument("--runs", type=Path, default=Path("runs/wifi_accuracy"))
+    args = parser.parse_args()
+    for name in args.parts:
+        print(name, markdown(parts[name](args.runs)), sep="\n\n", end="\n\n", flush=True)
+
+
+if __name__ == "__main__":
+    main()

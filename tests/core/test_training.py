@@ -1,0 +1,160 @@
+import json
+import os
+import runpy
+import subprocess
+import sys
+
+import jax
+import numpy as np
+import pytest
+from ml_collections import ConfigDict
+
+from indoor_core import InputError
+from indoor_core.model_folder import ModelPart, load_part, save_model
+from indoor_core.runs import open_run
+from indoor_core.training import fit, learning_rates
+from indoor_core.training_config import default_optimizer_config
+
+SCRIPT = """
+import json, os, signal, sys
+from pathlib import Path
+import jax, jax.numpy as jnp, numpy as np
+from flax import nnx
+from indoor_core.training import Task, fit, initialise
+from indoor_core.training_config import default_optimizer_config
+
+class Net(nnx.Module):
+    def __init__(self, rngs):
+        self.first, self.last = nnx.Linear(3, 8, rngs=rngs), nnx.Linear(8, 1, rngs=rngs)
+        self.norm = nnx.BatchNorm(8, rngs=rngs)
+
+def loss(net, x, key):
+    hidden = nnx.Dropout(0.2)(nnx.relu(net.norm(net.first(x))), rngs=key)
+    return jnp.mean((net.last(hidden)[:, 0] - x.prod(axis=1)) ** 2), {}
+
+def train(directory=None, kill_at=None):
+    def batch(step):
+        if step == kill_at:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return np.random.default_rng(step).normal(size=(16, 3)).astype(np.float32)
+
+    options = default_optimizer_config()
+    options.update(reports=4, checkpoint_every_s=0.0, learning_rate=0.02)
+    return fit(Task(initialise(Net, 0), loss, batch, 20), options, 0, directory)
+
+if __name__ == "__main__":
+    history = train(Path(sys.argv[1]), int(sys.argv[2])).history
+    print(json.dumps({"devices": jax.device_count(), "losses": [row["loss"] for row in history]}))
+"""
+
+
+@pytest.fixture(scope="module")
+def script(tmp_path_factory):
+    path = tmp_path_factory.mktemp("loop") / "train.py"
+    path.write_text(SCRIPT)
+    names = runpy.run_path(str(path))
+    return path, names["train"], names["train"]()
+
+
+def launch(*argv, **env):
+    command = [sys.executable, *map(str, argv)]
+    return subprocess.run(command, capture_output=True, text=True, env=os.environ | env)
+
+
+def test_four_devices_give_the_losses_of_one(script, tmp_path):
+    path, _, alone = script
+    got = json.loads(launch(path, tmp_path, -1, JAX_NUM_CPU_DEVICES="4").stdout)
+    assert got["devices"] == 4
+    np.testing.assert_allclose(got["losses"], [row["loss"] for row in alone.history], rtol=1e-4)
+
+
+def test_a_killed_run_resumes_to_the_same_result(script, tmp_path, caplog):
+    path, train, whole = script
+    assert launch(path, tmp_path, 13).returncode == -9
+    with caplog.at_level("INFO", "indoor_core"):
+        resumed = train(tmp_path)
+    assert "from step 10" in caplog.text
+    assert resumed.history == whole.history
+    jax.tree.map(np.testing.assert_array_equal, resumed.model, whole.model)
+
+
+def regression(**changes):
+    from flax import nnx
+
+    from indoor_core.training import Task
+
+    layer = nnx.Linear(2, 1, kernel_init=nnx.initializers.ones, rngs=nnx.Rngs(0))
+    x = np.random.default_rng(0).normal(size=(8, 2)).astype(np.float32)
+    options = default_optimizer_config()
+    options.update(learning_rate=0.1, warmup_share=0.2, weight_decay=0.3, clip_norm=1e9)
+    options.update(changes)
+    task = Task(layer, lambda layer, x, key: ((layer(x) ** 2).mean(), {}), lambda step: x, 10)
+    return x, fit(task, options, 0).model
+
+
+@pytest.mark.parametrize("micro_batch", [0, 2])
+def test_steps_are_adamw_with_warm_up_and_cosine_decay(micro_batch):
+    x, layer = regression(micro_batch=micro_batch)
+    x, weights, mean, square = np.c_[x, np.ones(8)], np.array([1.0, 1, 0]), 0, 0
+    for step in range(10):
+        rate = 0.1 * (step / 2 if step < 2 else (1 + np.cos(np.pi * (step - 2) / 8)) / 2)
+        gradient = 2 * x.T @ (x @ weights) / 8
+        mean, square = 0.9 * mean + 0.1 * gradient, 0.999 * square + 0.001 * gradient**2
+        move = mean / (1 - 0.9 ** (step + 1)) / np.sqrt(square / (1 - 0.999 ** (step + 1)))
+        weights = weights - rate * (move + 0.3 * weights * [1, 1, 0])
+    np.testing.assert_allclose(np.r_[layer.kernel[:, 0], layer.bias[...]], weights, atol=1e-4)
+
+
+def test_bad_learning_rates_are_named():
+    with pytest.raises(InputError, match="diverged"):
+        regression(learning_rate=1e30)
+    with pytest.raises(InputError, match="must be positive"):
+        learning_rates(ConfigDict({"learning_rate": -1.0}), 5)
+
+
+def test_a_workdir_takes_only_its_own_run(tmp_path):
+    config = ConfigDict({"experiment": "x", "model": {"sizes": (1, 2)}})
+    with open_run(tmp_path, config, "data"), pytest.raises(InputError, match="Another process"):
+        open_run(tmp_path, config, "data").__enter__()
+    with open_run(tmp_path, config, "data") as workdir:
+        assert workdir == tmp_path
+    with pytest.raises(InputError, match="data has changed"):
+        open_run(tmp_path, config, "other data").__enter__()
+    config.model.sizes = (1, 3)
+    with pytest.raises(InputError, match=r"model\.sizes is \[1, 2\]"):
+        open_run(tmp_path, config, "data").__enter__()
+    with pytest.raises(InputError, match="holds no run"):
+        open_run(tmp_path.parent, config).__enter__()
+
+
+def test_a_refused_run_does_not_block_its_correction(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(InputError), open_run(tmp_path / "a", ConfigDict({"width": -1})):
+        raise InputError("width")
+    with open_run(tmp_path / "a", ConfigDict({"width": 1})):
+        assert json.loads((tmp_path / "a/config.json").read_text())["config"] == {"width": 1}
+    config = ConfigDict({"experiment": "x"})
+    with open_run(None, config) as first, open_run(None, config) as second:
+        assert first != second
+
+
+def test_a_model_folder_is_whole_or_refused(tmp_path):
+    arrays = {"a.b": np.array([1e9 + 0.1]), "c": np.arange(5000, dtype=np.int32)}
+    with pytest.raises(TypeError):
+        save_model(tmp_path, {"part": ModelPart({"bad": object()}, arrays)})
+    assert not list(tmp_path.iterdir())
+    save_model(tmp_path, {"part": ModelPart({"name": "ü"}, arrays)})
+    part = load_part(tmp_path, "part")
+    assert (part.description, part.arrays["a.b"][0]) == ({"name": "ü"}, 1e9 + 0.1)
+    with pytest.raises(InputError, match="already holds"):
+        save_model(tmp_path, {})
+    with pytest.raises(InputError, match="has no other, only: part"):
+        load_part(tmp_path, "other")
+
+    for file in (tmp_path / "model/part").rglob("d/*"):
+        file.write_bytes(file.read_bytes()[:20])
+    with pytest.raises(InputError, match="damaged"):
+        load_part(tmp_path, "part")
+    (tmp_path / "model/model.json").write_text('{"format_version": 99}')
+    with pytest.raises(InputError, match="newer"):
+        load_part(tmp_path, "part")

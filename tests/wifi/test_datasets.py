@@ -1,0 +1,113 @@
+import functools
+import hashlib
+import http.server
+import socket
+import threading
+import zipfile
+
+import numpy as np
+import pytest
+
+from hytra_jax import default_config, read_survey
+from hytra_jax.datasets import builder, load_data, uji
+from indoor_core import InputError
+
+HEADER = "WAP001,WAP002,LONGITUDE,LATITUDE,FLOOR,BUILDINGID,SPACEID,USERID,PHONEID,TIMESTAMP\n"
+FILES = {
+    "trainingData.csv": HEADER + "-50,100,-7500.5,4864900,1,0,106,2,23,1371713733\n" * 3,
+    "validationData.csv": HEADER + "100,-60,-7510.5,4864910,2,1,0,0,4,1380872703\n",
+}
+
+
+def load(**settings):
+    config = default_config().data
+    config.update({name: str(value) for name, value in settings.items()})
+    return load_data(config)
+
+
+@pytest.fixture
+def published(tmp_path, monkeypatch):
+    """A tiny stand-in for UJIIndoorLoc, and no other copy within reach."""
+    hashes = {name: hashlib.sha256(text.encode()).hexdigest() for name, text in FILES.items()}
+    monkeypatch.setattr(uji, "SHA256", hashes)
+    monkeypatch.setenv("HYTRA_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.delenv("HYTRA_DATA", raising=False)
+    (folder := tmp_path / "served").mkdir()
+    for name, edit in (("ujiindoorloc.zip", ""), ("edited.zip", "\n")):
+        with zipfile.ZipFile(folder / name, "w") as archive:
+            for file, text in FILES.items():
+                archive.writestr(f"UJIndoorLoc/{file}", text + edit)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        monkeypatch.setattr(uji, "URL", f"http://127.0.0.1:{closed.getsockname()[1]}/uji.zip")
+        yield folder
+
+
+@pytest.fixture
+def server(published):
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=published)
+    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def test_download_is_checked_and_then_cached(server, monkeypatch, tmp_path):
+    monkeypatch.setattr(uji, "URL", f"{server}/edited.zip")
+    with pytest.raises(InputError, match="not the published file"):
+        load()
+    assert not list((tmp_path / "cache").iterdir())
+
+    monkeypatch.setattr(uji, "URL", f"{server}/ujiindoorloc.zip")
+    assert (len(load().train), len(load().test)) == (3, 1)
+    monkeypatch.setattr(uji, "URL", f"{server}/gone.zip")
+    assert load().title == "UJIIndoorLoc"
+
+
+def test_offline_error_says_where_to_put_the_file(published, tmp_path):
+    with pytest.raises(InputError, match="`hytra demo` needs no download") as error:
+        load()
+    assert str(tmp_path / "cache" / "ujiindoorloc.zip") in str(error.value)
+
+
+def test_a_zip_a_folder_a_csv_and_hytra_data_give_the_same(published, tmp_path, monkeypatch):
+    zipfile.ZipFile(published / "ujiindoorloc.zip").extractall(tmp_path / "out")
+    monkeypatch.setenv("HYTRA_DATA", str(published))
+    paths = ["served/ujiindoorloc.zip", "out", "out/UJIndoorLoc/trainingData.csv"]
+    for data in (load(), *(load(path=tmp_path / path) for path in paths)):
+        assert data.train.scans.access_points == ("wap001", "wap002")
+        assert data.test.xy_m.tolist() == [[-7510.5, 4864910]]
+        assert data.train.has("room") and not data.test.has("room")
+    with pytest.raises(InputError, match="differs from the published"):
+        load(path=published / "edited.zip")
+    with pytest.raises(InputError, match="does not exist"):
+        load(path=tmp_path / "nothing.csv")
+
+
+def test_the_cache_keeps_every_row_and_notices_a_changed_file(simulated, tmp_path, monkeypatch):
+    monkeypatch.setattr(builder, "_BLOCK_SCANS", 200)
+    path = tmp_path / "survey.csv"
+    simulated[0].to_csv(path, index=False)
+    first, direct = load(path=path), read_survey(path)
+    np.testing.assert_array_equal(first.train.scans.tokens(40), direct.scans.tokens(40))
+    assert first.train.labels[direct.labels.columns].equals(direct.labels)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(builder, "read_survey", None)  # A second parse would fail.
+        assert load(path=path).sha256 == first.sha256
+    path.write_text(path.read_text().replace("North", "Nordh"))
+    assert load(path=path).train.labels["building"][0] == "Nordh"
+
+
+def test_real_ujiindoorloc(real_data):
+    data = load()
+    assert (len(data.train), len(data.test)) == (19937, 1111)
+    assert len(data.train.scans.access_points) == 520
+    assert len(data.train.labels[["building", "floor", "room"]].drop_duplicates()) == 735
+
+
+def test_real_tampere(real_data):
+    data = load(name="tampere2017")
+    assert (len(data.train), len(data.test)) == (697, 3951)
+    assert set(data.train.labels["floor"]) == set("01234")

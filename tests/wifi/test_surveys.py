@@ -1,0 +1,144 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from hytra_jax import Scans, read_survey
+from indoor_core import InputError
+
+A, B, C = "aa:00:00:00:00:01", "aa:00:00:00:00:02", "aa:00:00:00:00:03"
+SCANS = [{A: -50, B: -71.5}, {B: -60, C: -80}, {A: -90}]
+
+
+def as_dicts(scans):
+    found = [{} for _ in range(len(scans))]
+    for scan, index, dbm in zip(scans.scan, scans.access_point, scans.rss_dbm, strict=True):
+        found[scan][scans.access_points[index]] = dbm
+    return found
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, name="survey.csv"):
+        (tmp_path / name).write_text(text, encoding="utf-8")
+        return read_survey(tmp_path / name)
+
+    return read
+
+
+@pytest.mark.parametrize("silent", ["", "100", "-100", "-105", "-110", "-200", "0", "NaN"])
+def test_every_way_of_writing_not_heard_reads_alike(read, silent):
+    rows = "room,{A},{B},{C}\nhall,-50,-71.5,{s}\nlab,{s},-60,-80\nlab,-90,{s},{s}\n"
+    assert as_dicts(read(rows.format(A=A, B=B, C=C, s=silent)).scans) == SCANS
+
+
+def test_a_spreadsheet_export_reads_like_a_clean_table(read):
+    survey = read(
+        f"Office survey\n\nFloorID;ECoord;NCoord;Notes;SampleTimes;Z;{C.upper()};{B};"
+        f"{A.replace(':', '-')}\n"
+        "F1;1,5;-2;door open;1;-3;;-71,5;-50\n;;;;;;;;\n"
+        "f1;2,5;3;;2;-3;-80;-60;\nB1;9;4;;3;-6;;;-90\n"
+    )
+    assert as_dicts(survey.scans) == SCANS
+    assert list(survey.keys("floor")) == ["f1", "f1", "b1"]
+    np.testing.assert_array_equal(survey.xy_m, [[1.5, -2], [2.5, 3], [9, 4]])
+
+
+@pytest.mark.parametrize(
+    ("column", "keys"),
+    [
+        ("Scan", ["7", "7", "8", "8", "9"]),
+        ("Scan", ["1", "1", "1", "1", "2"]),  # Counted afresh in each room.
+        ("timestamp", [1700000000000 + ms for ms in (0, 3, 4000, 4002, 8000)]),
+        ("time", ["0", "0", "0.4", "0.4", "2"]),
+        ("Timestamp", [f"2024-03-01 10:00:0{s}" for s in (0, 0, 4, 4, 8)]),
+    ],
+)
+def test_long_tables_are_grouped_into_scans(read, column, keys):
+    rooms = ["hall", "hall", "lab", "lab", "lab"]
+    rows = pd.DataFrame([(name.upper(), dbm) for scan in SCANS for name, dbm in scan.items()])
+    table = pd.DataFrame({column: keys, "SSID": "a, b", "BSSID": rows[0], "RSSI (dBm)": rows[1]})
+    survey = read(table.assign(Location=rooms).to_csv(index=False))
+    assert as_dicts(survey.scans) == SCANS
+    assert list(survey.labels["room"]) == ["hall", "lab", "lab"]
+
+
+def test_quick_scans_in_one_room_stay_apart(read):
+    survey = read(f"time,bssid,level\n0,{A},-50\n0,{B},-51\n0.5,{A},-52\n0.5,{B},-53\n")
+    assert as_dicts(survey.scans) == [{A: -50, B: -51}, {A: -52, B: -53}]
+    assert "floor" not in survey.labels
+
+
+def test_find3_and_find_logs(read):
+    lines = [
+        {"t": 1700000000000, "d": "pixel", "l": "hall", "s": {"wifi": SCANS[0], "bluetooth": {}}},
+        {"t": 1700000004000, "d": "pixel", "s": {"wifi": SCANS[1]}},
+        {"location": "lab", "wifi-fingerprint": [{"mac": A, "rssi": -90}]},
+    ]
+    for text in ("\n\n".join(map(json.dumps, lines)), json.dumps(lines, indent=2)):
+        survey = read(text, "log.json")
+        assert as_dicts(survey.scans) == SCANS
+        assert list(survey.keys("room")) == ["hall", None, "lab"]
+        assert survey.labels["time"][1] == 1700000004
+    with pytest.raises(InputError, match="line 2: not a FIND3"):
+        read(json.dumps(lines[0]) + '\n{"s": 3}', "log.json")
+
+
+def test_degrees_are_projected_but_metres_under_the_same_names_are_not(read):
+    degrees = read(f"longitude,latitude,{A}\n9,53.5,-50\n9,53.501,-60\n")
+    assert degrees.crs == "EPSG:32632"
+    assert np.linalg.norm(np.diff(degrees.xy_m, axis=0)) == pytest.approx(111.3, abs=0.2)
+    metres = read(f"LONGITUDE,LATITUDE,{A}\n9,53,-50\n19,58,-60\n")
+    assert (metres.crs, metres.xy_m[1].tolist()) == (None, [19, 58])
+
+
+def test_a_percentage_is_dropped_and_reported(caplog):
+    assert as_dicts(Scans.from_dicts([{"A": -60, "C": 70}])) == [{"a": -60}]
+    assert "left out 1 positive" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (f"room,{A},{B}\nhall,70,100\nlab,40,55\n", "only positive values.*dBm"),
+        ("scan,bssid,rssi\n1,a,70\n1,b,40\n", "must be in dBm"),
+        (f"room,{A},{B}\nhall,-50,-60\nlab,-5o,-61\n", f"line 3, column '{A}'"),
+        (f"x,y,{A}\n1,2,-50\n3,,-60\n", "line 3: one coordinate"),
+        (f"x,{A}\n1,-50\n", "only one coordinate"),
+        (f"x,y,{A}\n9.0001,53.5,-50\n9.0002,53.5,-60\n", "not metres"),
+        ("-50,-60,1\n-51,-61,2\n", "needs a header"),
+        ("time,bssid,strength\n1,a,-50\n", "needs a column called 'rssi'"),
+    ],
+)
+def test_mistakes_are_named(read, text, message):
+    with pytest.raises(InputError, match=message):
+        read(text)
+
+
+@pytest.mark.parametrize("bad", [{"a": -50}, [["a", -50]], [{"a": "loud"}], [{"a": [1, 2]}], None])
+def test_scans_in_another_shape_are_refused(bad):
+    with pytest.raises(InputError, match="list of scans"):
+        Scans.from_dicts(bad)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_bulk_operations_agree_with_dictionaries(seed):
+    rng = np.random.default_rng(seed)
+    dicts = [
+        {f"ap{n}": int(rng.integers(-70, -60)) for n in rng.permutation(9)[: rng.integers(9)]}
+        for _ in range(12)
+    ]
+    scans = Scans.concatenate([Scans.from_dicts(dicts[:5]), Scans.from_dicts(dicts[5:])])
+    rows = rng.integers(12, size=20)
+    assert as_dicts(scans.take(rows)) == [dicts[row] for row in rows]
+    kept = {"ap7": 0, "ap2": 1, "new": 2}
+    assert as_dicts(scans.known_to(kept)) == [{k: d[k] for k in d.keys() & kept} for d in dicts]
+    for scan, index, dbm in zip(dicts, *scans.tokens(4), strict=True):
+        loudest = sorted(scan, key=lambda name: (-scan[name], name))[:4]
+        assert [scans.access_points[n] for n in index[dbm > -110]] == loudest
+
+
+def test_sequences_stay_on_one_phone_and_stop_at_a_pause(read):
+    survey = read(f"device,time,{A}\np,2,-52\nq,1,-61\np,1,-51\np,99,-53\nq,3,-62\n")
+    assert list(survey.previous_scans()) == [2, -1, -1, -1, 1]
