@@ -131,7 +131,7 @@ def turn_heading(
 def heading_between(
     start_wxyz: Float[np.ndarray, "*batch 4"], end_wxyz: Float[np.ndarray, "*batch 4"]
 ) -> Float[np.ndarray, "*batch"]:
-    """The turn about the vertical, within half a circle, that best takes one attitude to another."""
+    """The turn about the vertical, from -pi to pi, that best takes one attitude to another."""
     turn = quaternions.multiply(end_wxyz, quaternions.conjugate(start_wxyz))
     w, z = turn[..., 0], turn[..., 3]
     return np.arctan2(2 * w * z, w * w - z * z)

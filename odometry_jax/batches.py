@@ -8,6 +8,7 @@ from jaxtyping import Bool, Float32
 from ml_collections import ConfigDict
 from scipy.spatial.transform import Rotation
 
+from indoor_core.errors import InputError
 from indoor_core.shapes import pad_to
 from indoor_core.track import interpolate
 from odometry_jax.features import ACC, GRAVITY_MPS2, GYRO, ROTATION, WIDTH, rotation_of
@@ -16,7 +17,8 @@ from odometry_jax.networks import VelocityNetwork
 from odometry_jax.resnet18 import WindowResNet
 from odometry_jax.walks import Walk
 
-_LABELS_A_CLIP = 24
+_LABELS_A_CLIP = 28
+_LONGEST_LEG_S = 180.0
 
 
 class Clips(NamedTuple):
@@ -37,7 +39,7 @@ class Windows(NamedTuple):
 
 
 class _Legs:
-    """The spans between successive labels, to be drawn by their duration and their walk's weight."""
+    """The spans between successive labels, drawn by their duration and their walk's weight."""
 
     def __init__(self, walks: Sequence[Walk]) -> None:
         self._walks = walks
@@ -49,6 +51,8 @@ class _Legs:
 
     def limit(self, longest_s: float) -> None:
         self._total = np.cumsum(self._weight * self.duration_s * (self.duration_s <= longest_s))
+        if not self._total[-1]:
+            raise InputError(f"All labels are over {longest_s:.0f} s apart. Mark more of them.")
 
     def draw(self, rng: np.random.Generator) -> tuple[Walk, float, float]:
         leg = np.searchsorted(self._total, rng.random() * self._total[-1], "right")
@@ -64,7 +68,7 @@ class ClipSampler:
         self._seed, self._augment = config.seed, config.augment
         # Far-apart waypoints get longer clips, and fewer of them.
         leg_s = np.percentile(self._legs.duration_s, 90, method="higher")
-        clip_s = max(config.clip_s, 1.5 * leg_s)
+        clip_s = max(config.clip_s, min(1.5 * leg_s, _LONGEST_LEG_S))
         self._legs.limit(clip_s)
         self._rows = round(clip_s / network.step_s) * network.stride
         self._size = min(
@@ -94,7 +98,7 @@ class ClipSampler:
         low, high = walk.features[before], walk.features[before + 1]
         features[: len(place)] = low + (place - before).astype("f4")[:, None] * (high - low)
         features[:, GYRO] *= pace
-        features[:, ACC] *= pace ** self._augment.get("acc_power", 2)
+        features[:, ACC] *= pace**2
 
         first, last = np.searchsorted(walk.label_s, [start_s - 1e-6, start_s + span_s + 1e-6])
         chosen = np.sort(first + rng.permutation(last - first)[:_LABELS_A_CLIP])
@@ -111,7 +115,8 @@ class ClipSampler:
         augment, size = self._augment, len(features)
         present = features[..., ROTATION.stop - 3 :].any(axis=-1, keepdims=True)
         gain = rng.lognormal(0, augment.gain, (size, 1, 4)).astype("f4")
-        features[..., :6] *= gain[..., [0, 0, 1, 2, 2, 3]] ** np.float32([1, 1, 1, 1, 1, 0])
+        gain[..., 3] = 1  # The rate of turn must still match the path.
+        features[..., :6] *= gain[..., [0, 0, 1, 2, 2, 3]]
         leak_mps2 = GRAVITY_MPS2 * rng.normal(0, np.radians(augment.tilt_deg), (size, 1, 2))
         features[..., :2] += present * leak_mps2.astype("f4")
         for clip in features[: rng.binomial(size, augment.remount_share)]:

@@ -128,6 +128,7 @@ class FeatureStream:
         self._rate_hz, self._source = rate_hz, source
         self._last: np.ndarray | None = None  # The latest row of samples.
         self._filter: _Madgwick | None = None
+        self._unchecked_mps2: list[float] | None = []
         self._restart(np.nan)
 
     def push(self, imu: Imu) -> Iterator[Stretch]:
@@ -136,9 +137,8 @@ class FeatureStream:
         if not len(rows):
             return
         before_s = -np.inf if self._last is None else self._last[0]
-        gaps = np.flatnonzero(
-            np.diff(rows[:, 0], prepend=before_s) > MAX_DROPOUT_S + _TIME_TOLERANCE_S
-        )
+        waited_s = np.diff(rows[:, 0], prepend=before_s)
+        gaps = np.flatnonzero(waited_s > MAX_DROPOUT_S + _TIME_TOLERANCE_S)
         self._last = rows[-1].copy()
         for index, part in enumerate(np.split(rows, gaps)):
             if index:
@@ -176,9 +176,8 @@ class FeatureStream:
         if extra is not None and self._source == "auto":
             # q and -q are one attitude, but their mean is none.
             wxyz = joined[:, 7:]
-            wxyz[1:] *= np.cumprod(np.copysign(1, np.einsum("ij,ij->i", wxyz[1:], wxyz[:-1])))[
-                :, None
-            ]
+            flips = np.copysign(1, np.einsum("ij,ij->i", wxyz[1:], wxyz[:-1]))
+            wxyz[1:] *= np.cumprod(flips)[:, None]
         return joined if self._last is None else joined[1:]
 
     def _navigate(self, bins: np.ndarray, last: bool = False) -> Features:
@@ -190,6 +189,7 @@ class FeatureStream:
             self._held = bins
             return np.zeros((0, WIDTH), np.float32)
         acc_mps2, gyro_radps, extra = bins[:, :3], bins[:, 3:6], bins[:, 6:]
+        self._check_gravity(acc_mps2)
         wxyz = extra if has_attitude else self._filtered(acc_mps2, gyro_radps, extra)
         rotation = attitude.rotation_matrix(wxyz)
         features = np.empty((len(bins), WIDTH), np.float32)
@@ -198,15 +198,24 @@ class FeatureStream:
         features[:, ROTATION] = rotation.reshape(-1, 9)
         return features
 
+    def _check_gravity(self, acc_mps2: np.ndarray) -> None:
+        """Readers check files; this catches samples that a program hands over itself."""
+        if self._unchecked_mps2 is None:
+            return
+        self._unchecked_mps2.extend(np.linalg.norm(acc_mps2[: 60 * round(self._rate_hz)], axis=1))
+        if len(self._unchecked_mps2) >= 2 * self._rate_hz:
+            size, self._unchecked_mps2 = np.mean(self._unchecked_mps2), None
+            if not GRAVITY_MPS2 / 2 < size < 3 * GRAVITY_MPS2:
+                raise InputError(f"Acceleration averages {size:.3g}. Give m/s^2, with gravity in.")
+
     def _filtered(
         self, acc_mps2: np.ndarray, gyro_radps: np.ndarray, extra: np.ndarray
     ) -> np.ndarray:
         mag_ut = extra if extra.shape[1] else None
         if self._filter is None or not self._started:
             before, self._filter = self._filter, _Madgwick(self._rate_hz, acc_mps2, mag_ut)
-            if (
-                before is not None and mag_ut is None
-            ):  # Across a gap, the old heading is the best guess.
+            # Across a gap, the old heading is the best guess.
+            if before is not None and mag_ut is None:
                 turn_rad = attitude.heading_between(self._filter.wxyz, before.wxyz)
                 self._filter.wxyz = attitude.turn_heading(self._filter.wxyz, turn_rad)
             self._started = True

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from jaxtyping import Complex, Float64
-from scipy.ndimage import gaussian_filter1d
+from scipy.ndimage import gaussian_filter1d, median_filter
 
 from indoor_core.recording import Recording
 from indoor_core.track import Track
@@ -17,7 +17,7 @@ from odometry_jax import attitude
 from odometry_jax.features import ACC, GYRO, ROTATION, Features, imu_of, rotation_of
 from odometry_jax.labels import Moves
 
-_GLITCH_S = 1.0
+_GLITCH_S = 2.0
 _TURNING_BAND_S = (0.3, 1.5)  # Slower than steps, and faster than the error in tilt.
 _DRIFT_S = 25.0
 _MIN_AGREEMENT = 0.85
@@ -34,8 +34,10 @@ def steered_by_truth(recording: Recording) -> Recording:
         return recording
     if imu.attitude_wxyz is not None:
         turn = np.nan_to_num(np.exp(1j * attitude.heading_between(imu.attitude_wxyz, wxyz)))
-        turn = gaussian_filter1d(turn, _GLITCH_S / np.median(np.diff(imu.time_s)))
-        wxyz = attitude.turn_heading(imu.attitude_wxyz, np.angle(turn))
+        # A median keeps the jumps of the phone's compass, and drops the tracker's brief flips.
+        size = round(_GLITCH_S / np.median(np.diff(imu.time_s))) | 1
+        cos, sin = (median_filter(part, size) for part in (turn.real, turn.imag))
+        wxyz = attitude.turn_heading(imu.attitude_wxyz, np.arctan2(sin, cos))
     return dataclasses.replace(recording, imu=dataclasses.replace(imu, attitude_wxyz=wxyz))
 
 

@@ -1,4 +1,4 @@
-"""The three kinds of label, which are all positions at known times, and odometry's error on them."""
+"""The three kinds of label, all of them positions at known times, and the errors against them."""
 
 import dataclasses
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from indoor_core.track import Track, interpolate
 # Per axis, for labels that do not state their own; in order of preference.
 LABEL_SIGMA_M = {"truth": 0.02, "waypoints": 0.3, "fixes": 1.0}
 MOVE_S = 10.0
-_SPARSE_S = 2.0  # Labels further apart than this are compared leg by leg.
+_SPARSE_S = 1.2
 
 
 def label_kind(recording: Recording, kind: str = "auto") -> str | None:
@@ -51,6 +51,11 @@ def thinned(labels: Track, interval_s: float) -> Track:
     return labels.take(np.diff(slot, prepend=-1) > 0)
 
 
+def is_sparse(labels: Track) -> bool:
+    """Whether the labels are far enough apart to be compared leg by leg."""
+    return len(labels) < 2 or bool(np.median(np.diff(labels.time_s)) > _SPARSE_S)
+
+
 class Moves(NamedTuple):
     """Displacements between pairs of labels, as x + iy, with what each side says of its error."""
 
@@ -73,7 +78,7 @@ class Moves(NamedTuple):
 def paired_moves(odometry: Track, labels: Track) -> Moves:
     """Each leg between sparse labels; with dense ones, the `MOVE_S` that begin at each second."""
     labels = within(labels, odometry.time_s[0], odometry.time_s[-1])
-    if len(labels) < 2 or np.median(np.diff(labels.time_s)) > _SPARSE_S:
+    if is_sparse(labels):
         start = np.arange(len(labels) - 1)
         end = start + 1
     else:
@@ -96,4 +101,5 @@ def paired_moves(odometry: Track, labels: Track) -> Moves:
 
 def pooled(moves: list[Moves]) -> Moves:
     """Several recordings' moves as one."""
-    return Moves(*map(np.concatenate, zip(*moves, strict=True)))
+    none = Moves(np.zeros(0, complex), np.zeros(0, complex), np.zeros((0, 2, 2)), np.zeros(0))
+    return Moves(*map(np.concatenate, zip(none, *moves, strict=True)))

@@ -6,7 +6,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from indoor_core.training import Scalar
 from odometry_jax.batches import Clips, Windows
-from odometry_jax.networks import VelocityNetwork
+from odometry_jax.networks import Motion, VelocityNetwork
 from odometry_jax.resnet18 import WindowResNet
 
 _USUAL_SPREAD_M2PS = 0.02
@@ -23,9 +23,15 @@ def displacement_loss(
     One label with a metre of noise says little about a velocity, but two that are seconds apart say
     much about the sum between them. So tracked truth, fixes and waypoints need only this one loss.
     """
-    velocity_mps, spread_m2ps = network(jnp.asarray(clips.features))
-    steps = jnp.arange(velocity_mps.shape[1]) * network.step_s
-    elapsed_s = jnp.clip(clips.label_s[..., None] - steps, 0, network.step_s)
+    motions = network.each(jnp.asarray(clips.features))
+    losses, errors_m = jax.vmap(lambda motion: _score(motion, clips, network.step_s))(motions)
+    return losses.mean(), {"error_m": errors_m.mean()}
+
+
+def _score(motion: Motion, clips: Clips, step_s: float) -> tuple[Scalar, Scalar]:
+    velocity_mps, spread_m2ps = motion
+    steps_s = jnp.arange(velocity_mps.shape[1]) * step_s
+    elapsed_s = jnp.clip(clips.label_s[..., None] - steps_s, 0, step_s)
 
     def between(at_labels: Array) -> Array:
         return at_labels[:, None] - at_labels[:, :, None]
@@ -53,7 +59,7 @@ def displacement_loss(
     determinant = xx * yy - xy**2
     distance = (yy * x_m**2 - 2 * xy * x_m * y_m + xx * y_m**2) / determinant
     surprise = mean(jnp.log(determinant) / 2 + (1 + _TAIL / 2) * jnp.log1p(distance / _TAIL), long)
-    return misfit + _SPREAD_WEIGHT * surprise, {"error_m": mean(jnp.sqrt(square_m2), paired)}
+    return misfit + _SPREAD_WEIGHT * surprise, mean(jnp.hypot(x_m, y_m), paired)
 
 
 def velocity_loss(

@@ -34,6 +34,10 @@ class VelocityNetwork(nnx.Module):
     def __call__(self, features: Float[Array, "batch time 15"]) -> Motion:
         raise NotImplementedError
 
+    def each(self, features: Float[Array, "batch time 15"]) -> Motion:
+        """The motions of an ensemble's members, on a new first axis. Training scores each alone."""
+        return Motion(*(part[None] for part in self(features)))
+
 
 # An entry is called with `rngs` and the other fields of `config.model`.
 NETWORKS: Registry[type[VelocityNetwork]] = Registry("velocity network")

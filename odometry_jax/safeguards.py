@@ -16,6 +16,7 @@ UNFAMILIAR_SPREAD_M2PS = 0.5**2 * 10 / 2
 _REST_S = 1.0
 _REST_ACC_MPS2, _REST_GYRO_RADPS = 0.08, 0.02
 _TILT_CELL, _LOG_SHAKE_CELL = 0.25, 0.6
+_SHAKE_FLOOR = np.array([0.3, 0.1])  # In m/s^2 and rad/s: all that is gentler looks alike.
 _MIN_CELL_SHARE = 1e-3
 
 Styles = Float[np.ndarray, "styles 5"]
@@ -52,7 +53,7 @@ def describe_carriage(features: Features, network: VelocityNetwork) -> Carriage:
     resting &= variance[:, GYRO].sum(axis=1) < _REST_GYRO_RADPS**2
     mean, variance = mean_and_variance(HISTORY_S)
     up = np.c_[np.abs(mean[:, 6]), mean[:, 7:]]  # Left and right are alike.
-    shake = np.sqrt(np.c_[variance[:, 2], variance[:, 3] + variance[:, 4]]) + [0.3, 0.1]
+    shake = np.sqrt(np.c_[variance[:, 2], variance[:, 3] + variance[:, 4]]) + _SHAKE_FLOOR
     return Carriage(resting, np.c_[up / _TILT_CELL, np.log(shake) / _LOG_SHAKE_CELL])
 
 

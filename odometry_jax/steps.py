@@ -68,7 +68,10 @@ def count_steps(
 
 
 def fit_stride(
-    recordings: Sequence[Recording], labels: str = "auto", shared_heading: bool = True
+    recordings: Sequence[Recording],
+    labels: str = "auto",
+    shared_heading: bool = True,
+    attitude: str = "auto",
 ) -> Stride:
     """The step length and heading offset that best explain the labelled moves, by least squares.
 
@@ -77,8 +80,12 @@ def fit_stride(
         labels: Which labels to use; see `labels_of`.
         shared_heading: Whether one offset suits all the walks. If not, each is turned to its own
             labels, and only the length is fitted.
+        attitude: As for `count_steps`.
     """
-    pairs = [paired_moves(count_steps(r, Stride(1.0)), labels_of(r, labels)) for r in recordings]
+    pairs = [
+        paired_moves(count_steps(r, Stride(1.0), attitude), labels_of(r, labels))
+        for r in recordings
+    ]
     products = np.array([np.vdot(moves.estimate_m, moves.label_m) for moves in pairs])
     power = sum(np.vdot(moves.estimate_m, moves.estimate_m).real for moves in pairs)
     if not power:

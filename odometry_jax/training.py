@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 import zlib
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -19,11 +20,12 @@ from indoor_core.training import Task, fit
 from odometry_jax import headings, safeguards
 from odometry_jax.batches import ClipSampler, WindowSampler
 from odometry_jax.config import default_config
-from odometry_jax.labels import Moves, label_kind, labels_of, paired_moves, pooled
+from odometry_jax.labels import Moves, label_kind, labels_of, pooled
 from odometry_jax.losses import displacement_loss, velocity_loss
 from odometry_jax.networks import VelocityNetwork
 from odometry_jax.odometer import Odometer, build_network
 from odometry_jax.resnet18 import WindowResNet
+from odometry_jax.scoring import compare
 from odometry_jax.walks import prepare_walks
 
 _log = logging.getLogger(__name__)
@@ -31,11 +33,21 @@ _SCALE_LIMITS = (0.3, 30.0)
 
 
 class Trained(NamedTuple):
-    """A calibrated odometer, its learning curves, and the recordings that it was not trained on."""
+    """A calibrated odometer and how it came about.
+
+    Attributes:
+        odometer: The result.
+        history: Its learning curves.
+        fitted_on: The recordings that trained it, less those that were only mixed in.
+        held_out: Those that calibrated it instead.
+        shares_heading: Whether the phones' worlds were at one angle to the labels' map.
+    """
 
     odometer: Odometer
     history: History
+    fitted_on: list[Recording]
     held_out: list[Recording]
+    shares_heading: bool
 
 
 def train_odometer(
@@ -58,7 +70,7 @@ def run_training(
     *,
     people: Sequence[str] | None = None,
     weights: Sequence[float] | None = None,
-    simulated: Sequence[bool] | None = None,
+    mixed_in: Sequence[bool] | None = None,
 ) -> Trained:
     """`train_odometer` for a mixture, with all that a report needs.
 
@@ -68,8 +80,8 @@ def run_training(
         directory: Likewise.
         people: Who walked each recording. A person is held out whole; by default, a recording is.
         weights: How often each recording's seconds are drawn, relative to the others'.
-        simulated: Recordings that train the network but, beside real ones, say nothing about how
-            far it can be trusted.
+        mixed_in: Recordings that train the network, but have no say in its heading offset or in
+            how far it is trusted, such as simulated ones.
     """
     _check(config)
     usable = [i for i, r in enumerate(recordings) if r.imu and label_kind(r, config.labels)]
@@ -78,12 +90,15 @@ def run_training(
         raise InputError(f"No recording has both an IMU and two or more timed {wanted}.")
     if len(usable) < len(recordings):
         _log.info("%d recordings lack an IMU or labels.", len(recordings) - len(usable))
-    real = [i for i in usable if not (simulated and simulated[i])] or usable
-    held = _hold_out({i: people[i] if people else recordings[i].name for i in real}, config)
+    main = [i for i in usable if not (mixed_in and mixed_in[i])] or usable
+    held = hold_out(
+        {i: people[i] if people else f"{recordings[i].name} {i}" for i in main},
+        config.holdout_share,
+    )
     kept = {i: recordings[i] for i in usable if i not in held}
     held_out = [recordings[i] for i in held]
     if not held and config.holdout_share:
-        kept[real[0]], tail = _split_in_time(recordings[real[0]], config)
+        kept[main[0]], tail = _split_in_time(recordings[main[0]], config)
         held_out = [tail]
 
     start = _starting_point(config)
@@ -94,18 +109,18 @@ def run_training(
         chosen = [kept[i] for i in indices]
         return prepare_walks(chosen, shares, network.rate_hz, config.attitude, config.labels)
 
-    walks, sharing = prepare([i for i in kept if i in real])
+    walks, sharing = prepare([i for i in kept if i in main])
     familiar = safeguards.common_styles((walk.features for walk in walks), network)
     if start.familiar is not None:
         familiar = np.unique(np.concatenate([familiar, start.familiar]), axis=0)
-    if others := [i for i in kept if i not in real]:
+    if others := [i for i in kept if i not in main]:
         walks += prepare(others)[0]
 
     def with_network(network: VelocityNetwork) -> Odometer:
         return Odometer(network, start.model, config.attitude)
 
     def validate(network: VelocityNetwork) -> dict[str, float]:
-        moves = pooled([_aligned_moves(with_network(network), r, config) for r in held_out])
+        moves = _moves(with_network(network), held_out, config, fit_heading=True)
         return {"error_m": moves.error_m.mean()} if len(moves.error_m) else {}
 
     if isinstance(network, WindowResNet):
@@ -116,15 +131,14 @@ def run_training(
     network, history = fit(task, config.optimizer, config.seed, directory)
 
     odometer = with_network(network)
-    if sharing:
-        moves = [paired_moves(odometer.track(r), labels_of(r, config.labels)) for r in sharing]
-        offset_rad = float(np.angle(headings.best_turn(pooled(moves))))
-        odometer = dataclasses.replace(odometer, heading_offset_rad=offset_rad)
-    moves = [_aligned_moves(odometer, r, config) for r in held_out or kept.values()]
-    odometer = dataclasses.replace(
-        odometer, spread_scale=_calibrate(pooled(moves)), familiar=familiar
-    )
-    return Trained(odometer, history, held_out)
+    if sharing and config.fit_heading_offset:
+        turn = headings.best_turn(_moves(odometer, sharing, config, fit_heading=False))
+        odometer = dataclasses.replace(odometer, heading_offset_rad=float(np.angle(turn)))
+    fitted_on = [kept[i] for i in kept if i in main]
+    shares_heading = len(sharing) > 0.8 * len(fitted_on)
+    scale = _calibrate(_moves(odometer, held_out or fitted_on, config, not shares_heading))
+    odometer = dataclasses.replace(odometer, spread_scale=scale, familiar=familiar)
+    return Trained(odometer, history, fitted_on, held_out, shares_heading)
 
 
 def _check(config: ConfigDict) -> None:
@@ -132,10 +146,8 @@ def _check(config: ConfigDict) -> None:
         raise InputError(f"holdout_share must be in [0, 1), not {config.holdout_share}.")
     if config.batch_size < 1 or config.get("clip_s", 1) < 1 or config.seed < 0:
         raise InputError("batch_size and clip_s must be at least 1, and seed at least 0.")
-    if not all(
-        0 <= value <= (10 if key == "tilt_deg" else 2)
-        for key, value in config.get("augment", {}).items()
-    ):
+    augment = config.get("augment", {})
+    if not all(0 <= value <= (10 if key == "tilt_deg" else 1) for key, value in augment.items()):
         raise InputError("The settings in augment must be from 0 to 1, and tilt_deg to 10.")
 
 
@@ -152,11 +164,14 @@ def _starting_point(config: ConfigDict) -> Odometer:
     return start
 
 
-def _hold_out(groups: dict[int, str], config: ConfigDict) -> list[int]:
+def hold_out(groups: dict[int, str], share: float) -> list[int]:
     """Whole groups, chosen by name alone, so that other seeds and settings meet the same ones."""
     names = sorted(set(groups.values()), key=lambda name: (zlib.crc32(name.encode()), name))
-    count = min(int(np.ceil(config.holdout_share * len(names))), len(names) - 1)
-    return [index for index, name in groups.items() if name in names[:count]]
+    sizes, wanted = Counter(groups.values()), share * len(groups)
+    names.remove(max(names, key=sizes.__getitem__))  # The largest group always trains.
+    before = np.cumsum([0, *(sizes[name] for name in names)])
+    held = {name for name, count in zip(names, before, strict=False) if count < wanted}
+    return [index for index, name in groups.items() if name in held]
 
 
 def _split_in_time(recording: Recording, config: ConfigDict) -> tuple[Recording, Recording]:
@@ -172,12 +187,13 @@ def _split_in_time(recording: Recording, config: ConfigDict) -> tuple[Recording,
     return early, late
 
 
-def _aligned_moves(odometer: Odometer, recording: Recording, config: ConfigDict) -> Moves:
-    track = odometer.track(headings.steered_by_truth(recording))
-    moves = paired_moves(track, labels_of(recording, config.labels))
-    if odometer.heading_offset_rad is not None:
-        return moves
-    return moves._replace(label_m=moves.label_m * np.exp(-1j * np.angle(headings.best_turn(moves))))
+def _moves(
+    odometer: Odometer, recordings: Sequence[Recording], config: ConfigDict, fit_heading: bool
+) -> Moves:
+    found = (
+        compare(odometer.track(r), labels_of(r, config.labels), fit_heading) for r in recordings
+    )
+    return pooled([comparison.moves for comparison in found if comparison is not None])
 
 
 def _calibrate(moves: Moves) -> float:

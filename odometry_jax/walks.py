@@ -17,6 +17,7 @@ from odometry_jax.steps import count_steps
 
 _MIN_STRETCH_S = 2.0
 _LABEL_INTERVAL_S = 0.1
+_ODD_RAD = np.pi / 4
 
 
 class Walk(NamedTuple):
@@ -70,13 +71,16 @@ def prepare_walks(
         parts.append(stretches)
 
     common_rad = headings.common_heading_rad(list(turns.values()))
+    common_rad, sharing = (0.0, set()) if common_rad is None else (common_rad, set(turns))
+    # A walk that is far off the others had a misled compass, or is on a map of its own.
+    sharing -= {i for i in sharing if abs(np.angle(turns[i] / np.exp(1j * common_rad))) > _ODD_RAD}
     walks = []
     for index, (recording, stretches) in enumerate(zip(recordings, parts, strict=True)):
         every_label = thinned(labels_of(recording, kind), _LABEL_INTERVAL_S)
         for start_s, features in stretches:
             if index in turns:
                 own_rad = float(np.angle(turns[index]))
-                features = headings.turned(features, own_rad if common_rad is None else common_rad)
+                features = headings.turned(features, common_rad if index in sharing else own_rad)
             duration_s = len(features) / rate_hz
             labels = within(every_label, start_s, start_s + duration_s)
             label_s = np.clip(labels.time_s - start_s, 0, duration_s)
@@ -88,4 +92,4 @@ def prepare_walks(
             "No two labels fall within one unbroken stretch of IMU samples. "
             "Check that labels and sensors share a clock."
         )
-    return Prepared(walks, [] if common_rad is None else [recordings[index] for index in turns])
+    return Prepared(walks, [recordings[index] for index in sorted(sharing)])
