@@ -66,7 +66,9 @@ def _best_neighbours(**source: str) -> tuple[int, dict[str, Any]]:
 def uji(runs: Path) -> Rows:
     """The default on UJIIndoorLoc's test file."""
     k, neighbours = _best_neighbours()
-    return [_spread("default", _seeds(runs, "uji", "")), _spread(f"{k}-NN", [neighbours])]
+    seeds = _seeds(runs, "uji", "")
+    alone = _spread("its network alone", [run["network_alone"] for run in seeds])
+    return [_spread("default", seeds), alone, _spread(f"{k}-NN", [neighbours])]
 
 
 def sao(runs: Path) -> Rows:

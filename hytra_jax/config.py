@@ -40,6 +40,7 @@ def default_config() -> ConfigDict:
                 "summary_width": 128,
                 "head_width": 256,
                 "skip_tokens_rate": 0.5,
+                "neighbour_share": 0.4,  # The say of the nearest surveyed scans in a fix.
                 # Of the paper's networks alone.
                 "tokens": "heard",  # Or "all" or "scans".
                 "components": 0,  # Principal components; 0 is no PCA.
@@ -60,7 +61,7 @@ def default_config() -> ConfigDict:
                 "moved_rate": 0.02,
                 "hotspot_rate": 0.13,
             },
-            "reminders": 2048,  # Scans kept in the model, for fine-tuning.
+            "reminders": 20_000,  # The most scans kept in the model, to vote and to fine-tune.
             "blur_cells": 0.6,
             "batch_size": 128,
             "steps": placeholder(int),
@@ -107,7 +108,7 @@ def check_config(config: ConfigDict) -> None:
     ]:
         if not config[name] >= 0:
             raise InputError(f"{name} must be 0 or more, not {config[name]}.")
-    for name in ("dropout", "encoder_dropout", "skip_tokens_rate"):
+    for name in ("dropout", "encoder_dropout", "skip_tokens_rate", "neighbour_share"):
         if not 0 <= model[name] < 1:
             raise InputError(f"model.{name} must be at least 0 and below 1, not {model[name]}.")
     if not 0 < config.holdout.share <= 0.5:

@@ -88,5 +88,6 @@ class Fitter:
         estimator.set_network(fitted.model)
         if config.model.network == "default":
             kept = fine_tuning.choose_reminders(scans, targets, site, config.reminders, config.seed)
+            estimator.remember(kept)
             locator = dataclasses.replace(locator, reminders=kept)
         return locator, fitted.history

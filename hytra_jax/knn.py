@@ -1,7 +1,7 @@
 """The baseline: weighted nearest neighbours under the Sorensen distance."""
 
 from collections.abc import Iterator
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Float, Float32, Int, Shaped
@@ -19,11 +19,25 @@ def pack_scans(scans: Scans, targets: Targets) -> Arrays:
     return {f"scans.{name}": array for name, array in (readings | targets._asdict()).items()}
 
 
+def kept_scans(arrays: Arrays) -> Arrays:
+    """Those of a model's arrays that `pack_scans` made."""
+    return {name: array for name, array in arrays.items() if name.startswith("scans.")}
+
+
 def unpack_scans(arrays: Arrays, site: Site) -> tuple[Scans, Targets]:
     """The inverse of `pack_scans`."""
     readings = (arrays[f"scans.{name}"] for name in ("starts", "access_point", "rss"))
     targets = Targets(*(arrays[f"scans.{name}"] for name in Targets._fields))
     return Scans(site.access_points, *readings), targets
+
+
+class Votes(NamedTuple):
+    """The labels of each scan's nearest surveyed scans, with weights that sum to one or to zero."""
+
+    floor: Int[np.ndarray, "scan k"]
+    room: Int[np.ndarray, "scan k"]
+    xy_m: Float32[np.ndarray, "scan k 2"]
+    weight: Float32[np.ndarray, "scan k"]
 
 
 class Neighbours:
@@ -61,6 +75,14 @@ class Neighbours:
             distance = 1 - 2 * overlap / (self._totals + power.sum())
             nearest = np.argpartition(distance, self._k - 1)[: self._k]
             yield scan, nearest, distance[nearest].clip(1e-9)
+
+    def votes(self, scans: Scans, power: float) -> Votes:
+        """The neighbours, weighted by 1 / d to this power. One that shares nothing has no say."""
+        rows, weight = np.zeros((len(scans), self._k), int), np.zeros((len(scans), self._k), "f4")
+        for scan, nearest, distance in self.nearest(scans):
+            closeness = np.where(distance < 1, distance.clip(1e-3) ** -power, 0)
+            rows[scan], weight[scan] = nearest, closeness / max(closeness.sum(), 1)
+        return Votes(*(values[rows] for values in self._targets), weight)
 
     def estimate(self, scans: Scans) -> Estimate:
         count, known = len(scans), self._targets

@@ -15,7 +15,7 @@ from hytra_jax.calibration import Calibration
 from hytra_jax.config import sequence_length
 from hytra_jax.estimate import Estimator
 from hytra_jax.forest import Forest
-from hytra_jax.knn import Arrays, Neighbours
+from hytra_jax.knn import Arrays, Neighbours, kept_scans
 from hytra_jax.network_estimator import NetworkEstimator
 from hytra_jax.scans import Scans
 from hytra_jax.site import Label, Site
@@ -55,7 +55,7 @@ class Locator:
         estimator: How it finds them.
         calibration: What makes its `sigma`, `radius` and `confidence` hold.
         config: The `model` section of the config that made it.
-        reminders: A few labelled scans, by which fine-tuning remembers what is not surveyed anew.
+        reminders: Labelled scans, which vote beside the network and remind it in fine-tuning.
         familiarity: What tells it that a scan is from somewhere else.
     """
 
@@ -77,8 +77,7 @@ class Locator:
             calibration = Calibration(**description["calibration"])
         except (AttributeError, KeyError, TypeError) as error:
             raise InputError(f"The locator in {directory} is damaged: {error}.") from error
-        reminders = {name: array for name, array in arrays.items() if name.startswith("scans.")}
-        return cls(site, estimator, calibration, config, reminders, familiarity)
+        return cls(site, estimator, calibration, config, kept_scans(arrays), familiarity)
 
     def to_part(self) -> ModelPart:
         """The locator as a model folder stores it."""
@@ -151,7 +150,7 @@ class Locator:
         return pd.DataFrame(columns, copy=False)
 
     def place_log_probability(self, scans: ScansLike) -> Float32[np.ndarray, "scan place"]:
-        """Each scan's distribution over `site.place_xy_m`; even, if it is `unknown`."""
+        """The estimator's distribution over `site.place_xy_m`; even, if it is `unknown`."""
         if not len(self.site.place_floor):
             raise InputError("This locator has no places: its survey had no x and y.")
         known, ok = self._screen(scans)

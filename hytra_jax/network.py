@@ -69,6 +69,10 @@ class Tokeniser(nnx.Module):
         return self.embedding(access_point) * (1 + scale) + shift
 
 
+def _length(values: Float[Array, "scan reading"]) -> Float[Array, "scan 1"]:
+    return jnp.sqrt((values**2).sum(axis=1, keepdims=True) + 1e-12)
+
+
 class Summary(nnx.Module):
     """A weighted sum over every reading, so that those too weak to be tokens still count."""
 
@@ -79,13 +83,16 @@ class Summary(nnx.Module):
 
     def __call__(
         self, access_point: Int[Array, "scan reading"], strength: Float[Array, "scan reading"]
-    ) -> Float[Array, "scan head_width"]:
+    ) -> tuple[Float[Array, "scan head_width"], Float[Array, "scan head_width"]]:
+        """Two sums: one that keeps how loud the scan is, and one that keeps only its pattern."""
         # A dense row a scan costs less than a gather, whose gradient is a wide scatter.
-        dense = scatter(access_point, strength / _REFERENCE_STRENGTH, self.embedding.num_embeddings)
-        loud, even = jnp.split(self.embedding.embedding[...], 2, axis=1)
+        strength /= _REFERENCE_STRENGTH
+        dense = scatter(access_point, strength, self.embedding.num_embeddings)
+        tables = jnp.split(self.embedding.embedding[...], 2, axis=1)
         # Some phones list four times as many faint access points as others.
-        length = jnp.sqrt((strength**2).sum(axis=1, keepdims=True) + 1e-6) / _REFERENCE_STRENGTH
-        return self.mix(jnp.hstack([dense**self.power @ loud, 2 * dense @ even / length]))
+        loud, even = dense**self.power @ tables[0], 2 * dense @ tables[1] / _length(strength)
+        pattern = 2 * loud / _length(strength**self.power)
+        return self.mix(jnp.hstack([loud, even])), self.mix(jnp.hstack([pattern, even / 2]))
 
 
 class Head(nnx.Module):
@@ -152,7 +159,7 @@ class HyTra(nnx.Module):
     def __call__(self, tokens: Tokens, key: PRNGKeyArray | None = None) -> Output:
         """Runs the network; a key turns dropout on."""
         strength = strength_of(tokens)
-        summary = self.summary(jnp.asarray(tokens.access_point), strength)
+        loudness, pattern = self.summary(jnp.asarray(tokens.access_point), strength)
         access_point = jnp.asarray(tokens.access_point[:, : self.max_tokens])
         strength = strength[:, : self.max_tokens]
         # Loud access points are near, and steady from phone to phone: lean on them.
@@ -161,8 +168,10 @@ class HyTra(nnx.Module):
         encoded = self.encoder(self.tokeniser(access_point, strength), log_weight, next(keys))
         features = dict(zip(self.levels, encoded.features, strict=True))
         finest = encoded.features[-1]
-        logits = {
-            name: head(features.get(name, finest), access_point, log_weight, summary, next(keys))
-            for name, head in sorted(self.heads.items())
-        }
+        logits = {}
+        for name, head in sorted(self.heads.items()):
+            # Loudness tells distance, but a floor is better told by which access points lead.
+            summary = pattern if name in ("building", "floor") else loudness
+            x = features.get(name, finest)
+            logits[name] = head(x, access_point, log_weight, summary, next(keys))
         return Output(logits, dict(zip(self.levels, encoded.attention, strict=False)))

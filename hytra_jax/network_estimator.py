@@ -1,10 +1,11 @@
 """Running a trained network on any number of scans, in a few fixed shapes."""
 
+import copy
+import operator
 from collections.abc import Callable
 from typing import Any, Self
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float, Float32, PyTree
@@ -12,8 +13,10 @@ from ml_collections import ConfigDict
 
 from hytra_jax import paper_networks, sao  # noqa: F401  (The first registers its networks.)
 from hytra_jax.config import HEADS, sequence_length
+from hytra_jax.decision import decide
 from hytra_jax.estimate import Estimate
-from hytra_jax.network import EXCLUDED, NETWORKS, Output
+from hytra_jax.knn import Neighbours, Votes, kept_scans
+from hytra_jax.network import NETWORKS, Output
 from hytra_jax.posterior import posterior
 from hytra_jax.scans import Scans, Tokens
 from hytra_jax.site import Site
@@ -21,25 +24,11 @@ from indoor_core.model_folder import Arrays, weights_of, with_weights
 from indoor_core.shapes import pad_to
 
 _BATCH_SIZES = (1, 16, 256)
+_VOTERS, _VOTE_POWER = 24, 4
 
 
-def _decide(output: Output, site: Site) -> tuple[Array, ...]:
-    belief = posterior(output.logits, site)
-    floor, log_p = belief.floor.argmax(axis=1), belief.floor.max(axis=1)
-    room, xy_m = jnp.full_like(floor, -1), jnp.full((len(floor), 2), jnp.nan)
-    spread_m = xy_m[:, 0]
-    if site.rooms:
-        here = site.room_floor == floor[:, None]
-        rooms = jnp.where(here, belief.room, EXCLUDED)
-        room = jnp.where(here.any(axis=1), rooms.argmax(axis=1), -1)
-        log_p += jnp.where(room >= 0, rooms.max(axis=1), 0)
-    if len(site.place_floor):
-        weight = jnp.where(site.place_floor == floor[:, None], jnp.exp(belief.place), 0)
-        weight /= weight.sum(axis=1, keepdims=True)  # NaN on a floor without places.
-        xy_m = jnp.matmul(weight, site.place_xy_m, precision="highest")
-        squared_m2 = sum((site.place_xy_m[:, k] - xy_m[:, k, None]) ** 2 for k in (0, 1))
-        spread_m = jnp.sqrt((weight * squared_m2).sum(axis=1) / 2 + site.cell_m**2 / 12)
-    return floor, room, xy_m, spread_m, jnp.exp(log_p)
+def _decide(output: Output, site: Site, votes: Votes) -> tuple[Array, ...]:
+    return decide(posterior(output.logits, site), votes, site)
 
 
 def _places(output: Output, site: Site) -> Float[Array, "scan place"]:
@@ -52,6 +41,8 @@ class NetworkEstimator:
 
     def __init__(self, network: Any, site: Site, config: ConfigDict) -> None:
         self._width = min(config.max_readings, len(site.access_points))
+        self._site, self._share = site, config.neighbour_share
+        self._memory: Neighbours | None = None
         self._length = sequence_length(config)
         # A map of all the access points against each other is too large to hold 256 times.
         dense = config.network == "paper" and config.tokens == "all"
@@ -60,12 +51,11 @@ class NetworkEstimator:
         layout = jax.tree.structure(state)
         self.set_network(network)
 
-        def compiled(read: Callable[[Output, Site], PyTree]) -> Any:
-            return jax.jit(
-                lambda leaves, tokens: read(
-                    nnx.merge(graph, layout.unflatten(leaves))(tokens), site
-                )
-            )
+        def compiled(read: Callable[..., PyTree]) -> Any:
+            def run(leaves: list[Array], tokens: Tokens, *more: PyTree) -> PyTree:
+                return read(nnx.merge(graph, layout.unflatten(leaves))(tokens), site, *more)
+
+            return jax.jit(run)
 
         self._decide, self._places = compiled(_decide), compiled(_places)
         self._attention = compiled(lambda output, _: output.attention)
@@ -75,26 +65,46 @@ class NetworkEstimator:
         """The inverse of `arrays`."""
         build = NETWORKS[config.network]
         network = with_weights(lambda: build(config, site, nnx.Rngs(0)), sao.unpack(arrays))
-        return cls(network, site, config)
+        estimator = cls(network, site, config)
+        estimator.remember(kept_scans(arrays))
+        return estimator
 
     def set_network(self, network: Any) -> None:
         """Takes new weights of the same shapes, with no new compilation."""
         self.network = network
         self._leaves = jax.tree.leaves(nnx.state(network))
 
-    def _run(self, function: Any, scans: Scans) -> PyTree:
+    def remember(self, arrays: Arrays) -> None:
+        """Takes surveyed scans, as `pack_scans` gives them, whose votes temper the network's."""
+        if self._share and arrays:
+            self._memory = Neighbours.restore(arrays, self._site, _VOTERS)
+
+    def alone(self) -> Self:
+        """The same network without those votes."""
+        alone = copy.copy(self)
+        alone._memory = None
+        return alone
+
+    def _run(self, function: Any, scans: Scans, *more: PyTree) -> PyTree:
         size = next((size for size in self._sizes if size >= len(scans)), self._sizes[-1])
         parts = []
         for start in range(0, max(len(scans), 1), size):
             rows = np.arange(start, min(start + size, len(scans)))
             tokens = scans.sequences(self._width, rows, self._length)
-            if len(tokens.rss_dbm) < size:
-                tokens = Tokens(*(pad_to(values, size) for values in tokens))
-            parts.append(function(self._leaves, tokens))
+            inputs = tokens, *jax.tree.map(operator.itemgetter(rows), more)
+            if len(rows) < size:
+                inputs = jax.tree.map(lambda values: pad_to(values, size), inputs)
+            parts.append(function(self._leaves, *inputs))
         return jax.tree.map(lambda *chunks: np.concatenate(chunks)[: len(scans)], *parts)
 
     def estimate(self, scans: Scans) -> Estimate:
-        return Estimate(*self._run(self._decide, scans))
+        if self._memory is None:
+            nobody = np.zeros((len(scans), 1), np.int32)
+            votes = Votes(nobody, nobody, np.zeros((len(scans), 1, 2), "f4"), nobody.astype("f4"))
+        else:
+            votes = self._memory.votes(scans, _VOTE_POWER)
+            votes = votes._replace(weight=self._share * votes.weight)
+        return Estimate(*self._run(self._decide, scans, votes))
 
     def place_log_probability(self, scans: Scans) -> Float32[np.ndarray, "scan place"]:
         return self._run(self._places, scans)

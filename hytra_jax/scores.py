@@ -39,5 +39,6 @@ def summarise(table: pd.DataFrame) -> dict[str, Any]:
     if "error" in table and len(placed := table.dropna(subset="error")):
         statistics = error_statistics(placed["error"].to_numpy())
         scores |= {f"{name}_error": statistics[name] for name in ("mean", "median", "p75", "p95")}
-        scores["coverage95"] = float((placed["error"] <= placed["radius"]).mean())
+        if "radius" in placed:
+            scores["coverage95"] = float((placed["error"] <= placed["radius"]).mean())
     return scores

@@ -37,7 +37,7 @@ class Trained(NamedTuple):
         probe: Fitted without the holdout, and so the one to score on it.
         split: For each scan of the survey: "train", "holdout" or "unused".
         holdout_kind: What sets the holdout apart, such as "phones".
-        held_out: The holdout's scans that were scored: at most 5,000, in places that the rest cover.
+        held_out: Those of the holdout that were scored: up to 5,000, in places the rest cover.
         histories: The learning curves of the two fits.
     """
 
@@ -89,6 +89,9 @@ def _fit_twice(
     if config.model.method == "forest":
         probe = fitter.forest(rest)
         return probe, fitter.forest(everything) if refit else probe, {}
+    _log.info(
+        "Fitting without %d held-out scans, to calibrate on them.", len(everything) - len(rest)
+    )
     steps = count_steps(config, len(everything if refit else rest))
     probe_steps = max(1, round(steps * config.holdout.step_share)) if refit else steps
     probe, history = fitter.network(rest, probe_steps, "probe", _sample(held_out, _CURVE_SCANS))

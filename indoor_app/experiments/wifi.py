@@ -1,14 +1,16 @@
 """Trains a locator, scores it beside k-NN, and writes the run's files."""
 
+import dataclasses
 import logging
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import pandas as pd
 from ml_collections import ConfigDict
 
 from hytra_jax.config import check_config
 from hytra_jax.datasets import load_data
+from hytra_jax.locator import Locator
 from hytra_jax.network_estimator import NetworkEstimator
 from hytra_jax.scores import compare, summarise
 from hytra_jax.training import train_locator
@@ -19,6 +21,10 @@ from indoor_core.runs import open_run
 from indoor_core.tables import write_table
 
 _log = logging.getLogger(__name__)
+
+
+def _alone(locator: Locator) -> Locator:
+    return dataclasses.replace(locator, estimator=cast(NetworkEstimator, locator.estimator).alone())
 
 
 def run(config: ConfigDict, workdir: Path | None, title: str | None = None) -> Path:
@@ -59,11 +65,17 @@ def run(config: ConfigDict, workdir: Path | None, title: str | None = None) -> P
         named = {f"{k}-NN": tables[1]}
         if isinstance(estimator, NetworkEstimator):
             metrics["parameters"] = estimator.count_parameters()
+        if trained.locator.reminders and config.model.neighbour_share:
+            scored = trained.held_out if data.test is None else data.test
+            alone = compare(_alone(trained.probe if data.test is None else trained.locator), scored)
+            # The radius was calibrated with the votes, so it says nothing here.
+            named = {"its network alone": alone.drop(columns="radius", errors="ignore"), **named}
+            metrics["network_alone"] = summarise(named["its network alone"])
         if baseline is not trained:
             named = {config.title: tables[0], **named}
         write_json(workdir / "metrics.json", metrics)
         report.write(workdir / "report.html", metrics, named, trained)
-    scores = report.score_table(named).to_string(index=False, float_format="%.2f")
+    scores = report.score_table(named).to_string(index=False, float_format="%.2f", na_rep="")
     _log.info(
         "\n%s, on %s:\n%s\n\nSee %s", metrics["data"], scored_on, scores, workdir / "report.html"
     )

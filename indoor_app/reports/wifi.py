@@ -147,8 +147,8 @@ def write(
     table, site = next(iter(tables.values())), trained.locator.site
     scored = (
         f"Scored on {metrics['scored_on']}: {metrics['scans']:,} scans, of which"
-        f" {metrics['located']:,} heard a known access point. Errors are 2-D, in the survey's units."
-        f" The 95% radius was calibrated, and k chosen, on held-out {trained.holdout_kind}"
+        f" {metrics['located']:,} were located. Errors are 2-D, in the survey's units. The 95%"
+        f" radius was calibrated, and k chosen, on held-out {trained.holdout_kind}"
     )
     scored += "." if metrics["scored_on"] == "the test set" else ", which are these same scans."
     sections = [Section("Accuracy", [scored, score_table(tables)])]

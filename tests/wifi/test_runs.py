@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -102,14 +103,15 @@ def test_empty_and_foreign_scans_have_no_place_and_disturb_no_other(locator, tab
     np.testing.assert_allclose(fixes.loc[[1], ["x", "y"]], solo[["x", "y"]], 0, 2e-3)
 
 
-def test_the_distribution_over_places_explains_the_fix(locator, tables):
+def test_the_distribution_over_places_peaks_near_the_truth(locator, tables):
     scans, site = [*as_dicts(tables[1].head(9)), {}], locator.site
     probability = np.exp(locator.place_log_probability(scans))
     np.testing.assert_allclose(probability.sum(axis=1), 1, atol=1e-4)
     assert np.ptp(probability[-1]) == 0
-    here = probability[:9] * (site.place_floor == 0)
-    mean_m = site.origin_m + here @ site.place_xy_m / here.sum(axis=1, keepdims=True)
-    np.testing.assert_allclose(mean_m, locator.locate(scans)[["x", "y"]][:9], 0, 5e-3)
+    likeliest = probability[:9].argmax(axis=1)
+    assert set(site.place_floor[likeliest]) == {0}
+    miss_m = site.origin_m + site.place_xy_m[likeliest] - tables[1][["x", "y"]][:9]
+    assert np.linalg.norm(miss_m, axis=1).mean() < 4
 
 
 @pytest.mark.parametrize(
@@ -154,27 +156,8 @@ def test_fine_tuning_admits_what_is_new_and_keeps_the_rest(run, tables, small_fl
     assert json.loads(history.read_text())[0]["loss/floor"] < 0.5
 
 
-PLUGIN = """
-import numpy as np, pandas as pd
-from flax import nnx
-import hytra_jax
-
-@hytra_jax.ENCODERS.register("pointwise")
-class Pointwise(nnx.Module):
-    def __init__(self, config, levels, rngs):
-        self.layer, self.levels = nnx.Linear(config.width, config.width, rngs=rngs), levels
-
-    def __call__(self, x, log_weight, key=None):
-        return hytra_jax.Encoded([nnx.relu(self.layer(x))] * self.levels)
-
-@hytra_jax.DATASETS.register("two_rooms")
-class TwoRooms(hytra_jax.SurveyBuilder):
-    def surveys(self):
-        rooms = self.source.read_text().split() * 30
-        scans = [{room: -40 - n % 9, "hall": -70} for n, room in enumerate(rooms)]
-        labels = pd.DataFrame({"room": rooms})
-        return {"train": hytra_jax.Survey(hytra_jax.Scans.from_dicts(scans), labels)}
-"""
+GUIDE = (Path(__file__).parents[2] / "docs/training.md").read_text()
+PLUGIN = GUIDE.split("```python")[1].split("```")[0]
 
 
 def test_an_outside_encoder_and_data_set_train_reload_and_locate(
