@@ -4,6 +4,7 @@
 removes gravity, has one dense layer, and repairs faulty velocities.
 """
 
+import itertools
 import math
 
 import jax
@@ -90,7 +91,7 @@ class WindowResNet(VelocityNetwork):
         self.context_steps = self.lookahead_steps = math.ceil((window - stride) / 2 / stride)
         self.stem = ConvNorm(6, _WIDTHS[0], 7, 2, rngs)
         widths = [_WIDTHS[0], *(width for width in _WIDTHS for _ in range(2))]
-        self.blocks = nnx.List(BasicBlock(*widths[i : i + 2], rngs) for i in range(8))
+        self.blocks = nnx.List(BasicBlock(*pair, rngs) for pair in itertools.pairwise(widths))
 
     def trunk(self, channels: Float[Array, "batch window 6"]) -> Float[Array, "batch time 512"]:
         """The last feature map, a 32nd as long as the window."""

@@ -58,7 +58,6 @@ def summarise(comparisons: Sequence[Comparison]) -> dict[str, Any]:
         drift_m = [np.abs(np.cumsum(leg.estimate_m - leg.label_m)) for leg in legs]
         summary["leg"] = float(pooled(legs).error_m.mean())
         summary["dead_reckoned"] = float(np.concatenate(drift_m).mean())
-    return summary | {
-        "coverage95": float(np.mean(moves.squared_distances() <= radius_in_sigmas() ** 2)),
-        "recordings": len(comparisons),
-    }
+    if moves.estimate_cov_m2.any():
+        summary["coverage95"] = float(np.mean(moves.squared_distances() <= radius_in_sigmas() ** 2))
+    return summary | {"recordings": len(comparisons)}

@@ -12,7 +12,7 @@ from ml_collections import ConfigDict
 
 from indoor_app.reports.odometry import Results, write_report
 from indoor_core.errors import InputError
-from indoor_core.files import write_json
+from indoor_core.files import read_json, write_json
 from indoor_core.model_folder import has_model
 from indoor_core.recording import Recording
 from indoor_core.runs import open_run
@@ -50,6 +50,8 @@ def run(config: ConfigDict, workdir: Path | None) -> dict[str, Any]:
         }
         if not has_model(workdir):
             trained.odometer.save(workdir)
+        elif (workdir / "metrics.json").exists():  # A finished run is only scored again.
+            cost = {key: read_json(workdir / "metrics.json").get(key) for key in cost}
         metrics, results = _evaluate(trained, data, config)
         metrics |= cost
         write_json(workdir / "metrics.json", metrics)
@@ -114,14 +116,13 @@ def _evaluate(trained: Trained, data: Data, config: ConfigDict) -> tuple[dict[st
         for name, method in methods.items()
     }
     scores = {name: summarise([c for _, c in pairs]) for name, pairs in results.items()}
-    del scores["no motion"]["coverage95"]
     placements = sorted({entry.placement for entry, _ in results["no motion"]})
     metrics = scores[odometer.model["name"]] | {
         "data": data.title,
         "scored_on": scored_on,
         "heading_fitted": fit_heading,
         "parameters": count_parameters(odometer.network),
-        "step_length": stride.length_m,
+        "stride": stride._asdict(),
         "methods": scores,
         "placements": {
             placement: {

@@ -63,7 +63,7 @@ def plot_tracks(results: Results, placement: str) -> Figure:
         ax.set_aspect("equal", adjustable="datalim")
     for ax in axes[len(shown) :]:
         ax.set_axis_off()
-    axes[0].legend()
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
     return figure
 
 
