@@ -6,6 +6,7 @@ and `jax.vmap` adds an axis of walks.
 """
 
 import functools
+import itertools
 from typing import NamedTuple
 
 import jax
@@ -18,9 +19,9 @@ from indoor_core.lattice import Lattice
 COST_UNIT = 1 / 16  # Nats for each count of `WalkMap.cost`.
 NEWBORN_EVERY = 32
 DRAWS = 14
-_SAMPLES_A_MOVE = 4
+_SAMPLES_A_MOVE = 3
 _TRIED_FLOOR_CHANGES = 0.01
-_FIX_DEGREES_OF_FREEDOM = 6.0
+_FIX_DEGREES_OF_FREEDOM, _MOST_NATS_A_FIX = 6.0, 9.0
 
 
 class WalkMap(NamedTuple):
@@ -68,11 +69,11 @@ class MatchSettings(NamedTuple):
     heading_drift: float = 0.025
     scale_spread: float = 0.08
     scale_memory_m: float = 100.0
-    noise_scale: float = 1.0
+    noise_scale: float = 0.7
     speed_mps: float = 0.8
     speed_memory_s: float = 6.0
     cost_scale: float = 1.0
-    cost_per_m: float = 0.3
+    cost_per_m: float = 0.4
     floor_changes_per_s: float = 1e-3
     storey_spread: float = 0.25
     lost: float = 1e-5
@@ -129,7 +130,7 @@ class Fix(NamedTuple):
 
 
 class Noise(NamedTuple):
-    """Random numbers drawn once. A step reads them from new offsets, which costs next to nothing."""
+    """Random numbers drawn once. A step reads them from new offsets, at next to no cost."""
 
     normal: Float[Array, " number"]
     uniform: Float[Array, " number"]
@@ -164,7 +165,8 @@ def _look_up(grid: Array, floor: Array, index: Int[Array, "2 ..."]) -> Array:
 
 
 def _cost_at(walk_map: WalkMap, floor: Array, xy_m: Float[Array, "2 ..."]) -> Array:
-    return COST_UNIT * _look_up(walk_map.cost, floor, (xy_m / walk_map.cost_cell_m).astype(int))
+    """In counts: XLA is far slower if they become floats at once."""
+    return _look_up(walk_map.cost, floor, (xy_m / walk_map.cost_cell_m).astype(int)).astype(int)
 
 
 def _on_map(cloud: Particles, odometry_m: Float[Array, " 2"]) -> Float[Array, "2 particle"]:
@@ -211,16 +213,27 @@ def _walk(
     )
     # Stairs shorten the stride, and an escalator moves a walker who stands.
     variance_m2 = settings.noise_scale**2 * move.variance_m2 + 0.3 * move.climbing * move.duration_s
-    step_m = _on_map(cloud, move.xy_m) + move.blind_s * cloud.velocity_mps
-    step_m += jnp.sqrt(variance_m2) * dice.normal_pair()
-    shares = np.linspace(0, 1, _SAMPLES_A_MOVE + 1, dtype=np.float32)
-    cost = [_cost_at(walk_map, cloud.floor, cloud.xy_m + share * step_m) for share in shares]
-    paid = sum(
-        jnp.maximum(after - before, 0) for before, after in zip(cost, cost[1:], strict=False)
-    )
+    nats = COST_UNIT * settings.cost_scale * (1 - 0.8 * move.climbing)  # No plan holds on stairs.
+
+    def costs(from_m: Array, by_m: Array, samples: int) -> list[Array]:
+        shares = (np.arange(samples, dtype=np.float32) + 1) / samples
+        return [_cost_at(walk_map, cloud.floor, from_m + share * by_m) for share in shares]
+
+    def entered(*cost: Array) -> Array:
+        return sum(jnp.maximum(after - before, 0) for before, after in itertools.pairwise(cost))
+
+    step_m = _on_map(cloud, move.xy_m)
+    xy_m, cost = cloud.xy_m + step_m, costs(cloud.xy_m, step_m, _SAMPLES_A_MOVE)
+    paid = entered(_cost_at(walk_map, cloud.floor, cloud.xy_m), *cost)
+    # Noise bounces off walls. If it were charged, narrow corridors would lose to wide halls.
+    noise_m = jnp.sqrt(variance_m2) * dice.normal_pair() + move.blind_s * cloud.velocity_mps
+    taken = dice.uniform() < jnp.exp(-nats * entered(cost[-1], *costs(xy_m, noise_m, 2)))
     paid += settings.cost_per_m * (length_m + settings.speed_mps * move.blind_s) * cost[-1]
-    paid *= settings.cost_scale * (1 - 0.8 * move.climbing)  # Between floors neither plan holds.
-    return cloud._replace(xy_m=cloud.xy_m + step_m, log_weight=cloud.log_weight - paid)
+    return cloud._replace(
+        xy_m=xy_m + taken * noise_m,
+        velocity_mps=jnp.where(taken, cloud.velocity_mps, -0.5 * cloud.velocity_mps),
+        log_weight=cloud.log_weight - nats * paid,
+    )
 
 
 def _change_floor(
@@ -275,7 +288,8 @@ def _log_likelihood(cloud: Particles, seen: Likelihood | Fix, lattice: Lattice) 
         elsewhere = (seen.floor >= 0) & (cloud.floor != seen.floor)
         squared = ((xy_m - seen.xy_m[:, None]) ** 2).sum(axis=0) / seen.sigma_m**2
         freedom = _FIX_DEGREES_OF_FREEDOM  # Heavy tails, since some fixes are wild.
-        return -(freedom / 2 + 1) * jnp.log1p(squared / freedom) - 4.0 * elsewhere
+        log_p = -(freedom / 2 + 1) * jnp.log1p(squared / freedom) - 4.0 * elsewhere
+        return jnp.maximum(log_p, -_MOST_NATS_A_FIX)
     place = xy_m / lattice.cell_m - 0.5
     corner, log_p = jnp.floor(place), jnp.append(seen.log_p, seen.log_p.min())  # Cell -1.
     return sum(
@@ -302,7 +316,7 @@ def _born(
         within = jnp.stack([dice.uniform(), dice.uniform()]) - 0.5
         xy_m, floor = lattice.xy_m[cell].T + lattice.cell_m * within, lattice.floor[cell]
         log_weight = walk_map.log_prior.max() - log_q[cell]
-    log_weight -= settings.cost_scale * _cost_at(walk_map, floor, xy_m)
+    log_weight -= COST_UNIT * settings.cost_scale * _cost_at(walk_map, floor, xy_m)
     turn_rad = jnp.where(
         dice.uniform() < settings.heading_unknown,
         2 * np.pi * dice.uniform(),
@@ -362,7 +376,7 @@ def summarise(
     log_weight: Float[Array, " particle"],
     floors: int,
 ) -> Float[Array, " 4"]:
-    """x and y, the spread about them per axis, and the likeliest floor."""
+    """The centre's x and y, the spread about it per axis, and the likeliest floor."""
     weight = jax.nn.softmax(log_weight)
     centre_m = (xy_m * weight).sum(axis=1)
     for _ in range(3):  # Towards the geometric median, which has the least expected error.

@@ -117,7 +117,7 @@ def _covariance(
 def _fit_shadowing(
     spots: _Spots, model: _PathLoss, shadowing: Shadowing
 ) -> Float[Array, "spot radio"]:
-    """The weights of the process at its mode. A bound on the curvature lets radios share a solve."""
+    """The process's weights at its mode. A bound on the curvature lets radios share a solve."""
     noise_db2 = _NOISE_DB**2 / (spots.weight + 1e-6)
     covariance = _covariance(spots.xyz_m, spots.xyz_m, shadowing)[0] + jnp.diag(noise_db2)
     inverse = jax.scipy.linalg.cho_solve(

@@ -17,7 +17,6 @@ from indoor_core.shapes import pad_to
 
 MOST_RADIOS = 256  # Of one scan; the loudest are kept.
 _FLOOR_DBM, _THRESHOLD_DBM, _SOFTNESS_DB = -90.0, -81.0, 4.0
-_AT_ONCE = 8
 _SURVEYED_DB2, _UNSURVEYED_DB2 = 35.0, 75.0
 _PHONE_READINGS = 3.0  # A phone's offset is taken as 0 with the weight of this many readings.
 
@@ -46,18 +45,13 @@ def _log_likelihood(
     count: int,
     heard_weight: float,
 ) -> Float[Array, " cell"]:
-    def add(block: int, sums: tuple[Array, ...]) -> tuple[Array, ...]:
-        error_db, squared_db2, heard = sums
-        for index in range(_AT_ONCE):
-            reading = block * _AT_ONCE + index
-            here_dbm, real = signal_dbm[radio[reading]].astype(float), reading < count
-            miss_db = real * (rss_dbm[reading] - reading_dbm(here_dbm))
-            error_db, squared_db2 = error_db + miss_db, squared_db2 + miss_db**2
-            heard += real * log_heard(here_dbm)
-        return error_db, squared_db2, heard
+    # One radio at a time: XLA runs this ten times as fast as any form with a radio axis.
+    def add(reading: int, sums: tuple[Array, ...]) -> tuple[Array, ...]:
+        here_dbm = signal_dbm[radio[reading]].astype(float)
+        miss_db = rss_dbm[reading] - reading_dbm(here_dbm)
+        return sums[0] + miss_db, sums[1] + miss_db**2, sums[2] + log_heard(here_dbm)
 
-    zero, blocks = jnp.zeros_like(doubt), -(-count // _AT_ONCE)
-    error_db, squared_db2, heard = jax.lax.fori_loop(0, blocks, add, (zero, zero, zero))
+    error_db, squared_db2, heard = jax.lax.fori_loop(0, count, add, (jnp.zeros_like(doubt),) * 3)
     variance_db2 = _SURVEYED_DB2 + doubt * (_UNSURVEYED_DB2 - _SURVEYED_DB2)
     squared_db2 -= error_db**2 / (count + _PHONE_READINGS)
     loudness = -(squared_db2 / variance_db2 + count * jnp.log(variance_db2)) / 2

@@ -51,7 +51,8 @@ class VectorPlan(NamedTuple):
 
     Attributes:
         plan: Its polygons.
-        anchor_deg: The longitude and latitude at which its frame begins, if each floor has a frame of its own.
+        anchor_deg: The longitude and latitude at which its frame begins,
+            if each floor has a frame of its own.
     """
 
     plan: FloorPlan

@@ -85,7 +85,7 @@ def _calibration(tracker: Tracker) -> dict[str, float]:
         "compass to map (deg)": np.degrees(settings.heading_rad),
         "spread of that turn (deg)": np.degrees(settings.heading_spread_rad),
         "share of walks with an unknown heading": settings.heading_unknown,
-        "factor on the odometry's covariance": tracker.odometer.spread_scale,
+        "factor on the odometry's sigma": settings.noise_scale,
         "factor on sigma, smoother": tracker.sigma_scales.smoothed,
         "factor on sigma, filter": tracker.sigma_scales.online,
     }

@@ -25,12 +25,23 @@ _CLEAR_GAIN = 0.97  # A few walks are noisy, so a default stays unless it is bea
 
 
 def odometry_settings(walks: Sequence[tuple[Recording, Track]]) -> MatchSettings:
-    """The turn from a compass to the map, if walks agree on one, and how far they stray from it."""
-    settings, turns = MatchSettings(), []
+    """The turn from a compass to the map, if walks agree on one, and how far odometry strays."""
+    settings, turns, squared = MatchSettings(), [], []
     for walk, odometry in walks:
-        if walk.imu and walk.imu.attitude_wxyz is not None and len(marks_of(walk)) > 1:
-            moves = paired_moves(odometry, labels_of(walk))
-            turns += [best_turn(moves)] * int(np.abs(moves.label_m).sum() > 10)
+        if len(marks_of(walk)) < 2:
+            continue
+        moves = paired_moves(odometry, labels_of(walk))
+        if min(np.abs(moves.label_m).sum(), np.abs(moves.estimate_m).sum()) < 10:
+            continue
+        if walk.imu and walk.imu.attitude_wxyz is not None:
+            turns.append(best_turn(moves))
+        if len(moves.label_m) > 3:  # Each particle has its own turn and scale; the rest is noise.
+            gain = best_turn(moves) / np.vdot(moves.estimate_m, moves.estimate_m)
+            variance_m2 = moves.estimate_cov_m2.trace(axis1=1, axis2=2) + 1e-6
+            squared += list(np.abs(moves.label_m - gain * moves.estimate_m) ** 2 / variance_m2)
+    if squared:
+        scale = np.sqrt(np.median(squared) / np.log(2))
+        settings = settings._replace(noise_scale=float(np.clip(scale, 0.5, 2.0)))
     if (heading_rad := common_heading_rad(turns)) is None:
         return settings
     stray_rad = np.abs(np.angle(np.array(turns) * np.exp(-1j * heading_rad)))
@@ -71,7 +82,7 @@ def _errors_m(
 def _sigma_scale(error_m: np.ndarray, sigma_m: np.ndarray) -> float:
     needed_m2 = (error_m / radius_in_sigmas()) ** 2 - LEAST_SIGMA_M**2
     factor = np.sqrt(needed_m2.clip(0) / (sigma_m**2 - LEAST_SIGMA_M**2).clip(1e-4))
-    return float(np.clip(np.quantile(factor, 0.95, method="higher"), 1.0, 4.0))
+    return float(np.clip(np.quantile(factor, 0.95, method="higher"), 1.0, 6.0))
 
 
 def calibrate(probe: Tracker, held_out: Sequence[Recording], tune: bool) -> Tracker:

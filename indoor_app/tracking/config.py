@@ -10,7 +10,7 @@ from odometry_jax.config import default_config as odometry_config
 def default_config() -> ConfigDict:
     """What `train_venue` takes. `wifi` and `odometry` are those of their own experiments."""
     wifi, odometry = wifi_config(), odometry_config()
-    odometry.update(init_from="shipped", steps=400)
+    odometry.update(init_from="shipped", steps=150)
     odometry.optimizer.update(learning_rate=5e-4, reports=4)
     wifi.optimizer.reports = 8
     with wifi.unlocked():

@@ -22,7 +22,7 @@ Floor = str | None
 STOREY_M = 4.0
 MAX_SIDE_M = 5000.0
 # In nats. People do enter shops, and plans are wrong in places, so nothing is impossible.
-_COSTS = {Zone.OUTSIDE: 4.0, Zone.OPEN: 0.0, Zone.ROOM: 0.2, Zone.BLOCK: 3.0, Zone.WALL: 5.0}
+_COSTS = {Zone.OUTSIDE: 2.5, Zone.OPEN: 0.0, Zone.ROOM: 0.1, Zone.BLOCK: 1.8, Zone.WALL: 4.0}
 _WALKED_SHARE = 0.15  # A kind of zone that holds this much of a floor's survey is free.
 _FINEST_SQUARE_M, _MOST_SQUARES = 0.25, 24e6
 _FINEST_CELL_M, _MOST_CELLS = 1.5, 45_000

@@ -175,7 +175,7 @@ class TrackStream:
 
     @property
     def located(self) -> bool:
-        """Whether a scan or a fix has placed the walker. Until then, rows are the venue's middle."""
+        """Whether a scan or fix has placed the walker. Until then, rows are the venue's middle."""
         return self._walk.located
 
     def push(

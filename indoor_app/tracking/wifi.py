@@ -25,37 +25,52 @@ class WifiWeights(NamedTuple):
 
     Attributes:
         radio_map: The power on the radio map's likelihood.
-        locator: The power on the locator's.
+        locator: The power on the locator's, among surveyed places.
+        locator_floor: The power on the locator's chance of each floor.
         lead_m: How far ahead of the walker scans seem to be, since a body hides what is behind.
         memory_m: A scan's error is forgotten over this distance,
         memory_s: or in this time. Until then the next scan counts for less.
         most: The nats by which one scan may prefer a place to another.
     """
 
-    radio_map: float = 8.0
+    radio_map: float = 12.0
     locator: float = 0.3
+    locator_floor: float = 0.7
     lead_m: float = 0.0
     memory_m: float = 10.0
     memory_s: float = 40.0
-    most: float = 12.0
+    most: float = 40.0
 
     def novelty(self, moved_m: float, waited_s: float) -> float:
         """The share of a scan that the one before did not already tell."""
         return float(-np.expm1(-moved_m / self.memory_m - waited_s / self.memory_s))
 
 
-@jax.jit
+class _Cells(NamedTuple):
+    nearest: Int[Array, "near cell"]
+    doubt: Float[Array, " cell"]
+    place_floor: Int[Array, " place"]
+
+
+@functools.partial(jax.jit, static_argnames="floors")
 def _pool(
     mapped: Float[Array, " cell"],
     located: Float[Array, " place"],
-    nearest: Int[Array, "near cell"],
-    weights: Float[Array, " 4"],
+    cells: _Cells,
+    weights: Float[Array, " 5"],
+    floors: int,
 ) -> Float[Array, " cell"]:
-    map_weight, locator_weight, most, novelty = weights
-    # The locator knows surveyed places only, so it may favour a cell but never rule one out.
-    chance = jnp.append(jnp.exp(located - located.max()), 0)
-    near = sum(chance[places] for places in nearest) / len(nearest)
-    log_p = map_weight * mapped + locator_weight * jnp.log(near + 1e-3)
+    (nearest, doubt, place_floor), (of_map, of_place, of_floor, most, novelty) = cells, weights
+    chance = jnp.exp(located - located.max())
+    on_floor = jnp.zeros(floors).at[place_floor].add(chance / chance.sum())
+    favour = (sum(chance[places] for places in nearest) / len(nearest) + 1e-3) ** of_place
+    # The locator knows only surveyed places, and would pull every walk there. So it shares out
+    # the chance that the radio map gives to those, and elsewhere speaks only of the floor.
+    log_p = of_map * mapped
+    surveyed = jnp.exp(log_p) * (1 - doubt) + 1e-20
+    log_p += jnp.log(doubt + (1 - doubt) * favour * surveyed.sum() / (surveyed * favour).sum())
+    log_floor = jnp.log(on_floor + 1e-3)[place_floor[nearest[0]]]
+    log_p += of_floor * jnp.where(nearest[0] < 0, np.log(1e-3), log_floor)
     return novelty * most * jnp.tanh((log_p - log_p.max()) / most)
 
 
@@ -86,18 +101,20 @@ class Wifi:
         floor = layout.floor_index(labels, len(labels))
         tree = KDTree(apart_by_floor(layout.inside_m(places)[:, :2], floor))
         apart_m, nearest = tree.query(apart_by_floor(lattice.xy_m, lattice.floor), _NEAREST_PLACES)
-        nearest = np.where(apart_m < 1e7, nearest, -1).T.astype(np.int32)
+        nearest = np.where(apart_m < 1e7, nearest, nearest[:, :1])
+        nearest = np.where(apart_m[:, :1] < 1e7, nearest, -1).T.astype(np.int32)
         return cls(locator, radio_map, nearest, WifiWeights())
 
     @functools.cached_property
-    def _nearest(self) -> Array:
-        return jax.device_put(self.nearest)
+    def _cells(self) -> _Cells:
+        place_floor = self.locator.site.place_floor
+        return jax.device_put(_Cells(self.nearest, self.radio_map.doubt, place_floor))
 
     def log_likelihood(self, scan: Scan, novelty: float = 1.0) -> Float[Array, " cell"] | None:
         """Up to a constant; None if the scan heard nothing that the survey did."""
         scans = Scans.from_dicts([scan.rss_dbm])
         if (mapped := self.radio_map.log_likelihood(scans)) is None:
             return None
-        weights = self.weights
-        packed = np.array([weights.radio_map, weights.locator, weights.most, novelty], np.float32)
-        return _pool(mapped, self.locator.place_log_probability(scans)[0], self._nearest, packed)
+        located, weights = self.locator.place_log_probability(scans)[0], self.weights
+        packed = np.float32([*weights[:3], weights.most, novelty])
+        return _pool(mapped, located, self._cells, packed, len(self.locator.site.floors))
