@@ -63,7 +63,7 @@ def tracked(workdir: Path) -> list[dict]:
         return _row(name, scores | unturned, *keys)
 
     rows = []
-    for variant in ("tracked", "5g", "ronin", "paper"):
+    for variant in ("tracked", "5g", "ronin"):
         metrics = train(f"{CONFIG}:{variant}", workdir / variant)
         rows.append(row(variant, metrics, Odometer.load(workdir / variant).track))
     stride, methods = Stride(**metrics["stride"]), metrics["methods"]
@@ -84,10 +84,7 @@ def shipped(_: Path) -> list[dict]:
     rows = []
     for name, model, entries, fit in cases:
         scores = _score(model.track, entries, fit)
-        scores["steps_rte"] = _score(count_steps, entries, fit)["rte"]
-        trusting = dataclasses.replace(model, familiar=None)
-        scores["coverage95_if_trusting"] = _score(trusting.track, entries, fit)["coverage95"]
-        keys = "recordings", "leg", "rte", "steps_rte", "coverage95", "coverage95_if_trusting"
+        keys = "recordings", "leg", "rte", "coverage95"
         rows.append(_row(name, scores, *keys))
     return rows
 

@@ -3,6 +3,8 @@
 Quaternions are Hamilton, w first, and turn the phone's frame into east, north, up.
 """
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -26,7 +28,7 @@ def _product(p: _Parts, q: _Parts) -> _Parts:
     )
 
 
-def _rows(w: ArrayLike, x: ArrayLike, y: ArrayLike, z: ArrayLike) -> tuple[tuple, ...]:
+def _rows(w: Any, x: Any, y: Any, z: Any) -> tuple[tuple, ...]:
     """East, north and up as the phone sees them: the rows of the rotation matrix."""
     return (
         (1 - 2 * (y * y + z * z), 2 * (x * y - w * z), 2 * (x * z + w * y)),
@@ -83,7 +85,8 @@ def madgwick(
 
     def step(q: Array, sample: tuple) -> tuple[Array, Array]:
         acc, gyro, mag, dt = sample
-        now, field = tuple(q), ()
+        now = tuple(q)
+        field: _Parts = ()
         if mag is not None:
             x, y, z = (_dot(row, mag) for row in _rows(*now))
             field = (jnp.sqrt(x * x + y * y), z)

@@ -139,9 +139,9 @@ class WindowSampler:
         return Windows(turned(features, yaw_rad), velocity.view(float).astype("f4"))
 
     def _window(self, rng: np.random.Generator) -> tuple[np.ndarray, complex]:
-        walk, *leg_s = self._legs.draw(rng)
+        walk, leg_start_s, leg_end_s = self._legs.draw(rng)
         rows, rate_hz = self._network.window, self._network.rate_hz
-        first = round(rng.uniform(*leg_s) * rate_hz - rows / 2)
+        first = round(rng.uniform(leg_start_s, leg_end_s) * rate_hz - rows / 2)
         first = max(min(first, len(walk.features) - rows), 0)
         ends_s = np.clip(np.array([first, first + rows]) / rate_hz, *walk.label_s[[0, -1]])
         start, end = interpolate(ends_s, walk.label_s, walk.label_xy_m) @ (1, 1j)

@@ -5,10 +5,10 @@ streaming share one path.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
-from jaxtyping import Float32, Float64
+from jaxtyping import Array, Float32, Float64
 
 from indoor_core.errors import InputError
 from indoor_core.recording import Imu, Recording
@@ -24,6 +24,7 @@ ATTITUDE_SOURCES = ("auto", "madgwick", "madgwick_compass")
 ACC, GYRO, ROTATION, WIDTH = slice(0, 3), slice(3, 6), slice(6, 15), 15
 Features = Float32[np.ndarray, "time 15"]
 
+_AnyArray = TypeVar("_AnyArray", np.ndarray, Array)
 _START_UP_S = 0.3  # The first tilt is that of the mean acceleration over this long.
 _FILTER_BLOCKS = (64, 4096)
 _TIME_TOLERANCE_S = 1e-5
@@ -36,7 +37,7 @@ class Stretch(NamedTuple):
     features: Features
 
 
-def rotation_of(features: np.ndarray) -> np.ndarray:
+def rotation_of(features: _AnyArray) -> _AnyArray:
     """The attitude matrices in rows of features."""
     return features[..., ROTATION].reshape(*features.shape[:-1], 3, 3)
 

@@ -206,17 +206,17 @@ class OdometryStream:
     ) -> tuple[np.ndarray, np.ndarray]:
         odometer = self._odometer
         velocity_mps, spread_m2ps = (part[wanted] for part in odometer._predict(block, size))
-        resting, style = (
-            part[wanted] for part in safeguards.describe_carriage(block, self._network)
-        )
+        carriage = safeguards.describe_carriage(block, self._network)
+        resting, rolling, style = (part[wanted] for part in carriage)
         spread_m2ps = odometer.spread_scale * spread_m2ps
         if odometer.familiar is not None:
-            doubt = safeguards.UNFAMILIAR_SPREAD_M2PS * safeguards.novelty(style, odometer.familiar)
-            spread_m2ps += doubt[:, None, None] * np.eye(2)
+            doubt = np.maximum(safeguards.novelty(style, odometer.familiar), rolling)
+            spread_m2ps += safeguards.UNFAMILIAR_SPREAD_M2PS * doubt[:, None, None] * np.eye(2)
         velocity_mps[resting], spread_m2ps[resting] = 0.0, _REST_SPREAD_M2PS * np.eye(2)
         return velocity_mps, spread_m2ps
 
     def _integrate(self, velocity_mps: np.ndarray, spread_m2ps: np.ndarray) -> Track:
+        assert self._start_s is not None
         network, turn = self._network, self._to_map
         number = self._done + 1 + np.arange(len(velocity_mps))
         xy_m = self._xy_m + np.cumsum(velocity_mps @ turn.T, axis=0) * network.step_s

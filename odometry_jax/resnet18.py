@@ -4,7 +4,6 @@
 removes gravity, has one dense layer, and repairs faulty velocities.
 """
 
-import itertools
 import math
 
 import jax
@@ -13,10 +12,11 @@ from flax import nnx
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from indoor_core.errors import InputError
+from indoor_core.resnet import WIDTHS, ConvNorm, Trunk
 from odometry_jax.features import ACC, GRAVITY_MPS2, GYRO
 from odometry_jax.networks import NETWORKS, Motion, VelocityNetwork
 
-_WIDTHS = (64, 128, 256, 512)
+_DEPTHS = (2, 2, 2, 2)
 _HIDDEN = 512
 _WINDOWS_AT_ONCE = 32
 _SPREAD_M2PS = 0.1  # These networks predict no covariance; calibration scales this one.
@@ -43,42 +43,6 @@ def repair_velocities(
     return jnp.where(steady, known, median)
 
 
-class ConvNorm(nnx.Module):
-    """Convolution and batch normalisation, padded and initialised as in PyTorch's ResNets."""
-
-    def __init__(self, inputs: int, outputs: int, size: int, stride: int, rngs: nnx.Rngs) -> None:
-        he = nnx.initializers.variance_scaling(2.0, "fan_out", "normal")
-        self.margin = size // 2
-        self.conv = nnx.Conv(
-            inputs,
-            outputs,
-            size,
-            stride,
-            padding="VALID",
-            use_bias=False,
-            kernel_init=he,
-            rngs=rngs,
-        )
-        self.norm = nnx.BatchNorm(outputs, momentum=0.9, rngs=rngs)
-
-    def __call__(self, x: Float[Array, "batch time inputs"]) -> Float[Array, "batch out outputs"]:
-        return self.norm(self.conv(jnp.pad(x, ((0, 0), (self.margin,) * 2, (0, 0)))))
-
-
-class BasicBlock(nnx.Module):
-    """Two convolutions beside a shortcut."""
-
-    def __init__(self, inputs: int, outputs: int, rngs: nnx.Rngs) -> None:
-        stride = outputs // inputs
-        self.first = ConvNorm(inputs, outputs, 3, stride, rngs)
-        self.second = ConvNorm(outputs, outputs, 3, 1, rngs)
-        self.shortcut = ConvNorm(inputs, outputs, 1, stride, rngs) if stride > 1 else None
-
-    def __call__(self, x: Float[Array, "batch time inputs"]) -> Float[Array, "batch out outputs"]:
-        shortcut = x if self.shortcut is None else self.shortcut(x)
-        return nnx.relu(self.second(nnx.relu(self.first(x))) + shortcut)
-
-
 class WindowResNet(VelocityNetwork):
     """The trunk that both layouts share. A step gets the velocity of the window centred on it."""
 
@@ -89,17 +53,7 @@ class WindowResNet(VelocityNetwork):
             raise InputError(f"The stride must be from 1 to the window's {window}, not {stride}.")
         self.window, self.stride = window, stride
         self.context_steps = self.lookahead_steps = math.ceil((window - stride) / 2 / stride)
-        self.stem = ConvNorm(6, _WIDTHS[0], 7, 2, rngs)
-        widths = [_WIDTHS[0], *(width for width in _WIDTHS for _ in range(2))]
-        self.blocks = nnx.List(BasicBlock(*pair, rngs) for pair in itertools.pairwise(widths))
-
-    def trunk(self, channels: Float[Array, "batch window 6"]) -> Float[Array, "batch time 512"]:
-        """The last feature map, a 32nd as long as the window."""
-        x = jnp.pad(nnx.relu(self.stem(channels)), ((0, 0), (1, 1), (0, 0)))
-        x = jnp.maximum(jnp.maximum(x[:, :-2:2], x[:, 1:-1:2]), x[:, 2::2])  # Max-pool, 3 by 2.
-        for block in self.blocks:
-            x = block(x)
-        return x
+        self.trunk = Trunk(6, _DEPTHS, rngs)
 
     def regress(
         self, windows: Float[Array, "batch window features"], key: PRNGKeyArray | None = None
@@ -131,7 +85,7 @@ class RoninResNet(WindowResNet):
 
     def __init__(self, *, window: int, stride: int, rngs: nnx.Rngs) -> None:
         super().__init__(window, stride, rngs)
-        self.squeeze = ConvNorm(_WIDTHS[-1], 128, 1, 1, rngs)
+        self.squeeze = ConvNorm(WIDTHS[-1], 128, 1, 1, rngs)
         flat = 128 * math.ceil(window / 32)
         self.hidden = nnx.List(_dense(inputs, _HIDDEN, rngs) for inputs in (flat, _HIDDEN))
         self.out = _dense(_HIDDEN, 2, rngs)
@@ -156,7 +110,7 @@ class L5inResNet(WindowResNet):
     def __init__(self, *, window: int, stride: int, rngs: nnx.Rngs) -> None:
         super().__init__(window, stride, rngs)
         self.context_steps += REPAIR_HISTORY
-        self.hidden = _dense(_WIDTHS[-1], _HIDDEN, rngs)
+        self.hidden = _dense(WIDTHS[-1], _HIDDEN, rngs)
         self.out = _dense(_HIDDEN, 2, rngs)
 
     def regress(

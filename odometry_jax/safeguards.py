@@ -15,6 +15,7 @@ UNFAMILIAR_SPREAD_M2PS = 0.5**2 * 10 / 2
 
 _REST_S = 1.0
 _REST_ACC_MPS2, _REST_GYRO_RADPS = 0.08, 0.02
+_ROLLING_GYRO_RADPS = 0.04
 _TILT_CELL, _LOG_SHAKE_CELL = 0.25, 0.6
 _SHAKE_FLOOR = np.array([0.3, 0.1])  # In m/s^2 and rad/s: all that is gentler looks alike.
 _MIN_CELL_SHARE = 1e-3
@@ -27,10 +28,12 @@ class Carriage(NamedTuple):
 
     Attributes:
         resting: Whether it lies still.
+        rolling: Whether it moves without rocking, as on wheels, where no step shows the speed.
         style: Its tilt, and how hard it bounces and rocks, in units of a noticeable difference.
     """
 
     resting: Bool[np.ndarray, " steps"]
+    rolling: Bool[np.ndarray, " steps"]
     style: Float[np.ndarray, "steps 5"]
 
 
@@ -54,7 +57,8 @@ def describe_carriage(features: Features, network: VelocityNetwork) -> Carriage:
     mean, variance = mean_and_variance(HISTORY_S)
     up = np.c_[np.abs(mean[:, 6]), mean[:, 7:]]  # Left and right are alike.
     shake = np.sqrt(np.c_[variance[:, 2], variance[:, 3] + variance[:, 4]]) + _SHAKE_FLOOR
-    return Carriage(resting, np.c_[up / _TILT_CELL, np.log(shake) / _LOG_SHAKE_CELL])
+    rolling = ~resting & (variance[:, 3] + variance[:, 4] < _ROLLING_GYRO_RADPS**2)
+    return Carriage(resting, rolling, np.c_[up / _TILT_CELL, np.log(shake) / _LOG_SHAKE_CELL])
 
 
 def common_styles(stretches: Iterable[Features], network: VelocityNetwork) -> Styles:

@@ -6,7 +6,7 @@ import zlib
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from ml_collections import ConfigDict
@@ -182,7 +182,7 @@ def _split_in_time(recording: Recording, config: ConfigDict) -> tuple[Recording,
         raise InputError(
             f"{recording.name} has too few labels to hold some out. Add labels or recordings."
         )
-    parts = labels.take(slice(cut + 1)), labels.take(slice(cut, None))
+    parts: tuple[Any, Any] = labels.take(slice(cut + 1)), labels.take(slice(cut, None))
     early, late = (dataclasses.replace(recording, **{str(kind): part}) for part in parts)
     return early, late
 

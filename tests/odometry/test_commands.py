@@ -44,7 +44,9 @@ def test_training_on_a_folder_leaves_a_model_scores_and_a_report(hytra, write_wa
 
 
 def test_the_papers_network_trains_on_simulated_fixes_and_reloads(hytra, tmp_path, monkeypatch):
-    monkeypatch.setattr("odometry_jax.resnet18._WIDTHS", (4,))  # All 18 layers compile slowly.
+    monkeypatch.setattr(
+        "odometry_jax.resnet18._DEPTHS", (0, 0, 0, 1)
+    )  # All 18 layers compile slowly.
     flags = {
         "data.sets": "('simulated',)",
         "data.simulated_walks": 2,
@@ -59,7 +61,7 @@ def test_the_papers_network_trains_on_simulated_fixes_and_reloads(hytra, tmp_pat
     overrides = [f"--config.{name}={value}" for name, value in flags.items()]
     hytra("--config=configs/odometry.py:paper", f"--workdir={tmp_path}", *overrides)
     network = Odometer.load(tmp_path).network
-    assert network.window == 32 and np.abs(network.stem.norm.mean[...]).max() > 0
+    assert network.window == 32 and np.abs(network.trunk.stem.norm.mean[...]).max() > 0
     assert np.isfinite(json.loads((tmp_path / "metrics.json").read_text())["rte"])
 
 

@@ -104,6 +104,12 @@ def test_the_covariance_grows_where_the_weights_were_not_measured(shipped, make_
     assert pocket > 3 * hand
 
 
+def test_a_phone_on_wheels_admits_that_its_speed_is_unknown(shipped):
+    acc = np.random.default_rng(0).normal([0, 0, 9.8], 0.3, (500, 3))
+    track = shipped.track(Recording("trolley", Imu(np.arange(500) / 50, acc, 0 * acc)))
+    assert np.sqrt(track.step_cov_m2.sum(axis=0)[0, 0]) > 3
+
+
 def test_a_saved_odometer_keeps_its_calibration(shipped, make_walk, tmp_path):
     dataclasses.replace(shipped, heading_offset_rad=np.pi / 2).save(tmp_path)
     walk = make_walk(10)
