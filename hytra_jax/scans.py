@@ -18,7 +18,7 @@ _log = logging.getLogger(__name__)
 _WEAKEST_DBM = -105.0
 SILENT_DBM = -110.0
 _PLACEHOLDERS = (-100, 0, 100)
-_DASHED_MAC = re.compile(r"[0-9a-f]{2}(-[0-9a-f]{2}){5}")
+_OTHER_MAC = re.compile(r"[-_. ]?".join(["([0-9a-f]{2})"] * 6))  # Spelled without colons.
 
 
 class Tokens(NamedTuple):
@@ -31,7 +31,7 @@ class Tokens(NamedTuple):
 def access_point_key(name: object) -> str:
     """The spelling under which an access point is matched."""
     key = str(name).strip().casefold()
-    return key.replace("-", ":") if _DASHED_MAC.fullmatch(key) else key
+    return ":".join(match.groups()) if (match := _OTHER_MAC.fullmatch(key)) else key
 
 
 def is_heard(rss_dbm: Float[np.ndarray, "..."]) -> Bool[np.ndarray, "..."]:

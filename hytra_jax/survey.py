@@ -1,8 +1,10 @@
 """Scans together with where they were taken."""
 
 import dataclasses
+import logging
 import re
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Self
 
 import numpy as np
@@ -13,19 +15,28 @@ from hytra_jax.scans import Scans
 from indoor_core import geo
 from indoor_core.errors import InputError
 
+_log = logging.getLogger(__name__)
+
 LEVELS = ("building", "floor", "room")
 TEXT_COLUMNS = ("scan", *LEVELS, "device", "user")
 NUMBER_COLUMNS = ("x", "y", "time")
 _PAUSE_S = 30.0
-_WHOLE_NUMBER = re.compile(r"([+-]?\d+)[.,]0+")
+_WHOLE_NUMBER = re.compile(r"(?:\+|(-))?0*(\d+)(?:[.,]0+)?")
 
 
 def label_key(label: object) -> str | None:
-    """The spelling under which labels are compared: "f1" is "F1", and "2.0" is "2"."""
+    """The spelling under which labels are compared: "f1" is "F1", and "2.0" and "02" are "2"."""
     if pd.isna(label):
         return None
-    text = " ".join(str(label).split()).casefold()
-    return match[1] if (match := _WHOLE_NUMBER.fullmatch(text)) else text
+    text = unicodedata.normalize("NFKC", " ".join(str(label).split()).casefold())
+    text = text.replace("\u2212", "-")
+    return "".join(match.groups("")) if (match := _WHOLE_NUMBER.fullmatch(text)) else text
+
+
+def label_keys(labels: pd.Series) -> np.ndarray:
+    """`label_key` of each label, worked out once for each distinct one."""
+    codes, distinct = pd.factorize(labels)
+    return np.array([*map(label_key, distinct), None], object)[codes]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -63,8 +74,7 @@ class Survey:
 
     def keys(self, column: str) -> np.ndarray:
         """One column's labels as `label_key` spells them, with None where there is none."""
-        codes, distinct = pd.factorize(self.labels.reindex(columns=[column])[column])
-        return np.array([*map(label_key, distinct), None], object)[codes]
+        return label_keys(self.labels.reindex(columns=[column])[column])
 
     def previous_scans(self) -> Int[np.ndarray, " scan"]:
         """For each scan, the one just before it on the same phone, or -1 after a pause."""
@@ -87,9 +97,48 @@ class Survey:
         x_m, y_m = geo.reproject(self.xy_m, self.crs, crs).T
         return Survey(self.scans, self.labels.assign(x=x_m, y=y_m), crs)
 
+    def check_scorable(
+        self, name: object, classes: Mapping[str, Iterable[object]], crs: str | None
+    ) -> None:
+        """Refuses a test survey whose scores would say nothing about a locator.
+
+        Args:
+            name: What messages call this survey.
+            classes: The locator's labels at each level; it has the key "x" if it has positions.
+            crs: The locator's projection.
+        """
+        shared = [column for column in classes if self.has(column)]
+        if not shared:
+            raise InputError(
+                f"{name} has none of the labels that the model gives, so it cannot be scored."
+                " Use `locate` for unlabelled scans."
+            )
+        # x and y in a model's own projection are what `locate` writes, and are never near 0.
+        local = "x" in shared and not self.crs and np.nanmax(np.abs(self.xy_m)) < 1e5
+        if "x" in shared and ((self.crs and not crs) or (crs and local)):
+            raise InputError(
+                f"Of {name} and the training data, one has longitude and latitude and the other"
+                " x and y. Give both the same."
+            )
+        for level in filter(shared.__contains__, LEVELS):
+            known = set(map(label_key, classes[level])) - {None}
+            if known.isdisjoint(self.keys(level)):
+                problem = (
+                    f"No {level} of {name}, such as {self.labels[level].dropna().iloc[0]!r}, is"
+                    f" in the training data, which has {min(map(str, known))!r}. Spell them alike."
+                )
+                # Test sets may leave rooms at a placeholder, as UJIIndoorLoc's does.
+                if level != "room" or shared == ["room"]:
+                    raise InputError(problem)
+                _log.warning("%s", problem)
+
     @classmethod
     def concatenate(cls, parts: Sequence["Survey"]) -> Self:
         """The rows of all the parts, in the first one's projection."""
         crs = next((part.crs for part in parts if part.crs), None)
+        if crs and any(part.has("x") and not part.crs for part in parts):
+            raise InputError(
+                "Some scans have longitude and latitude, and others x and y. Give all the same."
+            )
         labels = pd.concat([part.in_crs(crs).labels for part in parts], ignore_index=True)
         return cls(Scans.concatenate([part.scans for part in parts]), labels, crs)

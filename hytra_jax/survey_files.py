@@ -1,15 +1,17 @@
 """Reading users' surveys and scans: wide tables, long tables and FIND3 logs."""
 
 import logging
+import re
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Int
+from jaxtyping import Float64
 
 from hytra_jax.find3 import read_find3
-from hytra_jax.scans import Scans, is_foreign, is_heard
-from hytra_jax.survey import Survey, label_key
+from hytra_jax.scans import Scans, access_point_key, is_foreign, is_heard
+from hytra_jax.survey import Survey, label_keys
+from hytra_jax.survey_readings import fill_down, group_readings
 from hytra_jax.walk_scans import fresh_scans
 from indoor_core import geo
 from indoor_core.errors import InputError
@@ -24,21 +26,27 @@ _log = logging.getLogger(__name__)
 _TEXT = {
     "scan": ("scan", "scan_id", "scan_number", "snapshot"),
     "building": ("building", "building_id", "block"),
-    "floor": ("floor", "floor_id", "level", "storey"),
+    "floor": ("floor", "floor_id", "floor_no", "floor_number", "level", "storey"),
     "room": ("room", "room_id", "room_name", "space", "space_id", "location", "location_label"),
     "device": ("device", "device_id", "phone", "phone_id"),
     "user": ("user", "user_id", "username"),
 }
 _TEXT["room"] += ("label",)
 _TIME = (*TIME, "snapshot_timestamp", "date")
-_XY = (("x", "y"), ("pos_x", "pos_y"), ("ecoord", "ncoord"), ("easting", "northing"))
-_BSSID = (*BSSID, "access_point", "ap")
+_XY = [("x", "y"), ("pos_x", "pos_y"), ("ecoord", "ncoord"), ("easting", "northing")]
+_XY += [(f"x_{word}", f"y_{word}") for word in ("pos", "position", "coord", "coordinate")]
+_XY += [(f"{word}_x", f"{word}_y") for word in ("position", "coord", "true")]
+_BSSID = (*BSSID, "access_point", "ap", "ap_id", "ap_mac", "mac_addr")
 # Columns that can be negative and so would pass for an access point.
-_OTHER = ("z", "pos_z", "height", "altitude", "elevation", "heading", "yaw", "temperature")
+_OTHER = ["z", "pos_z", "height", "altitude", "elevation", "heading", "yaw", "temperature"]
+_OTHER += ("azimuth", "pitch", "roll", "orientation", "noise", *RSS)
+_AXIS = re.compile(r"(acc|gyr|mag|grav|rot|grid|map|pix|loc|ref|est).*[xyz]", re.IGNORECASE)
+_MISSING_LABELS = ("na", "n/a", "#n/a", "nan", "null")
 # A surveyed site is far narrower than this in degrees, and far wider in metres.
 _WIDEST_DEG = 0.5
-_SAME_SCAN_S = 1.0
-_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl")
+_WIDEST_STEP_DEG = 0.002  # The same for neighbouring spots, should there be several sites.
+_FAINT_DBM, _LOUDEST_DBM = -90.0, -10.0
+_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson")
 
 
 def read_survey(path: PathLike) -> Survey:
@@ -49,9 +57,22 @@ def read_survey(path: PathLike) -> Survey:
         if not files:
             raise InputError(f"{path} holds no survey: no file ends in {', '.join(_SUFFIXES)}.")
         return Survey.concatenate([read_survey(file) for file in files])
-    if path.suffix.lower() in (".json", ".jsonl"):
+    if path.suffix.lower().startswith((".json", ".ndjson")) or _holds_json(path):
         return read_find3(path)
-    return survey_from_table(read_table(path))
+    try:
+        return survey_from_table(read_table(path))
+    except InputError:
+        header = Candidate(path).header
+        if is_recording(path) and not (header is not None and header.find(*_BSSID)):
+            raise InputError(
+                f"{path} is a recording of a walk, not a table of labelled scans."
+                " Train on a folder of walks with --config=configs/venue.py."
+            ) from None
+        raise
+
+
+def _holds_json(path: Path) -> bool:
+    return bool(re.match(rb'(\xef\xbb\xbf)?[\s\[]*\{\s*"', Candidate(path).head))
 
 
 def read_scans(path: PathLike) -> Survey:
@@ -70,60 +91,95 @@ def survey_from_table(table: Table) -> Survey:
     """Reads a table with a row a reading if it has a `bssid` column, else with a row a scan."""
     if not all(isinstance(column, str) for column in table.columns):
         raise InputError(f"{table.name} needs a header row that names the access points.")
-    bssid = table.find(*_BSSID)
-    rss = table.find(*RSS) if bssid is not None else None
-    if bssid is not None and rss is None and not _looks_wide(table):
-        table.require(*RSS)
-    labels, used, crs = _read_labels(table, rss)
-    if bssid is None or rss is None:
+    # A wide table may also note the access point that the phone was connected to.
+    wide = any(access_point_key(column).count(":") == 5 for column in table.columns)
+    if wide or (table.find(*_BSSID) is None and table.find("rssi", "rss", "ssid") is None):
+        labels, used, crs = _read_labels(table, None)
         return Survey(_read_wide(table, used), labels, crs)
-    scan = _group_readings(labels, table.labels(bssid))
+    bssid, rss = table.require(*_BSSID), table.require(*RSS)
+    labels, _, crs = _read_labels(table, rss)
     access_point, names = pd.factorize(table.labels(bssid))
     rss_dbm = np.where(access_point >= 0, table.numbers(rss), np.nan)
+    labels = fill_down(labels)
+    keys = {name: pd.Categorical(label_keys(labels[name])) for name in _TEXT if name in labels}
+    scan = group_readings(labels.assign(**keys), access_point, rss_dbm)
     first_rows = np.unique(scan, return_index=True)[1]
     scans = Scans.from_readings(len(first_rows), names, scan, access_point, rss_dbm, table.name)
     return Survey(scans, labels.iloc[first_rows].reset_index(drop=True), crs)
 
 
-def _looks_wide(table: Table) -> bool:
-    return any(str(column).count(":") == 5 for column in table.columns)
+def _text(table: Table, column: Column) -> pd.Series:
+    """A column's labels, without the words that R, NumPy and spreadsheets write for none."""
+    codes, distinct = pd.factorize(table.labels(column))
+    kept = [None if label.lower() in _MISSING_LABELS else label for label in distinct]
+    return pd.Series(np.array([*kept, None], object)[codes], dtype=object)
 
 
 def _read_labels(table: Table, rss: Column | None) -> tuple[pd.DataFrame, set, str | None]:
-    labels, used = pd.DataFrame(index=pd.RangeIndex(len(table))), set()
+    labels = pd.DataFrame(index=pd.RangeIndex(len(table)))
+    used: set[Column | None] = set()
     for name, aliases in _TEXT.items():
         # Android calls the signal strength "level", and surveyors call the floor that.
         found = [column for column in map(table.find, aliases) if column not in (None, rss)]
         if found:
-            labels[name] = pd.Series(table.labels(found[0]), dtype=object)
+            labels[name] = _text(table, found[0])
             used.update(found)
     if (time := table.find(*_TIME)) is not None:
         labels["time"] = table.times_s(time)
     lon_lat = [table.find(*geo.LON_NAMES), table.find(*geo.LAT_NAMES)]
     pairs = [[table.find(x), table.find(y)] for x, y in _XY] + [lon_lat]
-    used.update(map(table.find, _TIME + _OTHER), *pairs)
-    columns = next((pair for pair in pairs if pair != [None, None]), None)
-    if columns is None:
+    used.update(map(table.find, [*_TIME, *_OTHER]), *pairs)
+    given = [pair for pair in pairs if any(c and _text(table, c).notna().any() for c in pair)]
+    if not given:
         return labels, used, None
+    columns = next((pair for pair in given if None not in pair), given[0])
     if None in columns:
         raise InputError(f"{table.name} has only one coordinate. Give both x and y, or neither.")
     xy = np.column_stack([table.lengths_m(column) for column in columns if column is not None])
     if (half := np.flatnonzero(np.isnan(xy).sum(axis=1) == 1)).size:
         raise table.error(half[0], None, "one coordinate is empty. Give both or neither")
-    placed, crs = xy[~np.isnan(xy[:, 0])], None
-    extent = np.ptp(placed, axis=0).max() if len(placed) else np.inf
+    placed, crs = ~np.isnan(xy[:, 0]), None
+    fixed = placed & xy.any(axis=1)  # Phones write 0, 0 until they have a fix.
     # Some tables call metres longitude and latitude, so the values decide.
-    if extent < _WIDEST_DEG and geo.could_be_degrees(placed):
-        if columns is lon_lat:
-            crs = geo.utm_crs(placed)
-            xy[~np.isnan(xy[:, 0])] = geo.reproject(placed, geo.LON_LAT, crs)
-        elif 0 < extent < _WIDEST_DEG / 20:
-            raise InputError(
-                f"{table.name}: x and y span only {extent:.2g}, so they are not metres. If they"
-                " are degrees, call the columns longitude and latitude."
-            )
+    if columns is lon_lat and _in_degrees(xy[fixed]):
+        crs = geo.utm_crs(xy[fixed])
+        xy[fixed], xy[~fixed] = geo.reproject(xy[fixed], geo.LON_LAT, crs), np.nan
+    elif placed.any() and 0 < (extent := np.ptp(xy[placed], axis=0).max()) < _WIDEST_DEG / 20:
+        raise InputError(
+            f"{table.name}: x and y span only {extent:.2g}, so they are not metres. If they"
+            " are degrees, call the columns longitude and latitude."
+        )
     labels["x"], labels["y"] = xy.T
     return labels, used, crs
+
+
+def _in_degrees(points: Float64[np.ndarray, "point 2"]) -> bool:
+    if not len(points) or not geo.could_be_degrees(points):
+        return False
+    if np.ptp(points, axis=0).max() < _WIDEST_DEG:
+        return True
+    steps = np.abs(np.diff(np.unique(points, axis=0), axis=0)).max(axis=1)
+    return bool(np.median(steps) < _WIDEST_STEP_DEG)
+
+
+def _is_other_quantity(column: Column, values: Float64[np.ndarray, " row"]) -> bool:
+    """Whether a column with negative numbers is a sensor or a label, which would leak."""
+    if access_point_key(column).count(":") == 5:
+        return False
+    positive = values[is_foreign(values)]
+    return (
+        bool(_AXIS.fullmatch(str(column)))
+        or bool(values.any() and (np.abs(values) < -_LOUDEST_DBM).all())
+        or (len(np.unique(positive)) > 2 and len(positive) > is_heard(values).sum() / 4)
+    )
+
+
+def _without_placeholder(rss_dbm: Float64[np.ndarray, " cell"]) -> Float64[np.ndarray, " cell"]:
+    """In a table with no gap, a faint value that fills the most cells by far is "not heard"."""
+    distinct, counts = np.unique(rss_dbm, return_counts=True)
+    if distinct[0] > _FAINT_DBM or counts[0] < 3 * counts[1:].max(initial=1):
+        return rss_dbm
+    return np.where(rss_dbm == distinct[0], np.nan, rss_dbm)
 
 
 def _read_wide(table: Table, used: set) -> Scans:
@@ -145,6 +201,9 @@ def _read_wide(table: Table, used: set) -> Scans:
             skipped.append(column)
             positive = True
             continue
+        if _is_other_quantity(column, rss_dbm):
+            skipped.append(column)
+            continue
         names.append(column)
         rows.append(np.flatnonzero(heard | foreign))
         values.append(rss_dbm[rows[-1]])
@@ -158,38 +217,9 @@ def _read_wide(table: Table, used: set) -> Scans:
         shown = ", ".join(str(name)[:30] for name in skipped[:8]) + ", ..." * (len(skipped) > 8)
         _log.info("%s: these columns hold no dBm and are not used: %s.", table.name, shown)
     access_point = np.repeat(np.arange(len(names)), [len(row) for row in rows])
+    rss_dbm = np.concatenate(values)
+    if len(rss_dbm) == len(table) * len(names) > 0:
+        rss_dbm = _without_placeholder(rss_dbm)
     return Scans.from_readings(
-        len(table), names, np.concatenate(rows), access_point, np.concatenate(values), table.name
+        len(table), names, np.concatenate(rows), access_point, rss_dbm, table.name
     )
-
-
-def _group_readings(labels: pd.DataFrame, bssid: np.ndarray) -> Int[np.ndarray, " row"]:
-    """Numbers each row's scan, in order of first appearance."""
-
-    def number(keys: pd.DataFrame) -> np.ndarray:
-        return keys.groupby(list(keys), sort=False, dropna=False).ngroup().to_numpy()
-
-    keys = labels.drop(columns="time", errors="ignore").assign(all=0)
-    for name in _TEXT.keys() & set(keys):
-        codes, distinct = pd.factorize(keys[name])
-        keys[name] = pd.factorize(np.array([*map(label_key, distinct), None], object))[0][codes]
-    group = number(keys)
-    if "scan" in labels and labels["scan"].notna().all():
-        return group
-    if "time" not in labels:
-        # With nothing else to go by, an access point's next reading at a place is the next scan.
-        readings = pd.DataFrame({"group": group, "bssid": bssid})
-        turn = readings.groupby(["group", "bssid"], dropna=False).cumcount()
-        return number(pd.DataFrame({"group": group, "turn": turn.groupby(group).cummax()}))
-    # Some loggers stamp each reading of a scan a few milliseconds apart.
-    time_s = labels["time"].to_numpy()
-    order = np.lexsort((time_s, group))
-    step_s, burst = np.diff(time_s[order], prepend=-np.inf), np.empty(len(order), int)
-    apart = np.diff(group[order], prepend=-1) != 0
-    burst[order] = np.cumsum(apart | (step_s >= _SAME_SCAN_S))
-    # A burst that hears one access point at two times is several quick scans.
-    readings = pd.DataFrame({"burst": burst, "bssid": bssid, "time": time_s}).drop_duplicates()
-    crowded = np.isin(burst, readings["burst"][readings.duplicated(["burst", "bssid"])])
-    spread = ~crowded[order] | (step_s < _SAME_SCAN_S / 20)
-    burst[order] = np.cumsum(apart | (step_s >= _SAME_SCAN_S) | ~spread)
-    return pd.factorize(burst)[0]

@@ -4,9 +4,11 @@ import argparse
 import importlib
 import logging
 import os
+import re
 import runpy
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NoReturn
 
 from indoor_core.errors import InputError
@@ -54,6 +56,8 @@ def run(argv: Sequence[str]) -> None:
         metavar="FILE",
         help="a Python file to run first, which registers your own models or data sets",
     )
+    # A shell leaves the tilde of --flag=~/path alone.
+    flags = [re.sub(r"(?<==)~(?=/)", lambda _: str(Path.home()), flag) for flag in flags]
     args, extra = parser.parse_known_args(flags)
     if extra and name != "train":
         parser.error(f"unrecognised arguments: {' '.join(extra)}")

@@ -1,5 +1,6 @@
 """Finding a config file and applying the command line's overrides to it."""
 
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,9 +14,9 @@ _SHIPPED = Path(__file__).parents[1] / "configs"
 
 
 def _find(name: str) -> Path:
-    shipped = _SHIPPED / Path(name.removeprefix("configs/")).with_suffix(".py")
+    shipped = _SHIPPED / f"{name.removeprefix('configs/').removesuffix('.py')}.py"
     for path in (Path(name), shipped):
-        if path.is_file():
+        if path.is_file() and path.suffix == ".py":
             return path
     names = ", ".join(f"configs/{path.name}" for path in sorted(_SHIPPED.glob("[!_]*.py")))
     raise InputError(f"There is no config {name}. The shipped ones are {names}.")
@@ -25,11 +26,14 @@ def load_config(name: str, overrides: Sequence[str] = ()) -> ConfigDict:
     """Loads FILE[:variant], with overrides such as `--config.seed=1`."""
     file, colon, variant = name.partition(":")
     argv = ["hytra", f"--config={_find(file or name)}{colon}{variant}", *overrides]
+    for flag, following in itertools.zip_longest(overrides, overrides[1:], fillvalue="--"):
+        if flag.startswith("--config.") and "=" not in flag and following.startswith("--"):
+            raise InputError(f"{flag} needs a value. Write flags as --config.NAME=VALUE.")
     values = flags.FlagValues()
     config_flags.DEFINE_config_file("config", lock_config=True, flag_values=values, sys_argv=argv)
     try:
         stray = values(argv)[1:]
-    except (flags.Error, AttributeError, KeyError, TypeError, IndexError) as error:
+    except (flags.Error, AttributeError, KeyError, TypeError, IndexError, SyntaxError) as error:
         raise InputError(f"{name}: {' '.join(str(error).split())}") from None
     if stray:
         raise InputError(f"Unexpected argument {stray[0]!r}. Write flags as --config.NAME=VALUE.")

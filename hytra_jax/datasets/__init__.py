@@ -8,7 +8,8 @@ from ml_collections import ConfigDict
 from hytra_jax.datasets.builder import DATASETS, SurveyBuilder, UserSurvey
 from hytra_jax.datasets.tampere import Tampere2017
 from hytra_jax.datasets.uji import UjiIndoorLoc
-from hytra_jax.survey import Survey
+from hytra_jax.survey import LEVELS, Survey
+from indoor_core.errors import InputError
 
 __all__ = ["DATASETS", "Data", "SurveyBuilder", "load_data"]
 
@@ -20,6 +21,20 @@ class Data(NamedTuple):
     train: Survey
     test: Survey | None
     sha256: str
+
+
+def _read_test(tester: UserSurvey, builder: SurveyBuilder, train: Survey) -> Survey:
+    path, source = tester.source, builder.source
+    in_folder = isinstance(builder, UserSurvey) and path.resolve().parent == source.resolve()
+    if in_folder or tester.sha256 == builder.sha256:
+        raise InputError(f"The test set {path} is part of the training data {source}. Part them.")
+    test = tester.load_surveys()["train"]
+    if set(train.scans.heard_access_points()).isdisjoint(test.scans.heard_access_points()):
+        raise InputError(f"{path} shares no access point with {source}. Name them alike.")
+    classes = {name: train.labels[name].unique() for name in (*LEVELS, "x") if train.has(name)}
+    if classes:  # Training has its own word for a survey without labels.
+        test.check_scorable(path, classes, train.crs)
+    return test
 
 
 def load_data(config: ConfigDict) -> Data:
@@ -35,5 +50,6 @@ def load_data(config: ConfigDict) -> Data:
     surveys, sha256 = builder.load_surveys(), builder.sha256
     if config.test_path:
         tester = UserSurvey(Path(config.test_path).expanduser())
-        surveys["test"], sha256 = tester.load_surveys()["train"], f"{sha256}+{tester.sha256}"
+        surveys["test"] = _read_test(tester, builder, surveys["train"])
+        sha256 = f"{sha256}+{tester.sha256}"
     return Data(builder.title, surveys["train"], surveys.get("test"), sha256)

@@ -20,7 +20,7 @@ from indoor_core.registry import Registry
 _BLOCK_SCANS = 8192
 
 
-class SurveyBuilder(FileBuilder, skip_registration=True):
+class SurveyBuilder(FileBuilder, skip_registration=True):  # type: ignore[call-arg]
     """A data set of WiFi surveys. A subclass gives `surveys`, and `find` if it has a home."""
 
     @abc.abstractmethod
@@ -95,7 +95,7 @@ DATASETS: Registry[type[SurveyBuilder]] = Registry("WiFi data set")
 
 @DATASETS.register("survey")
 class UserSurvey(SurveyBuilder):
-    """A user's own survey, in any form that `read_survey` takes."""
+    """A user's own survey, a file or a folder, in any form that `read_survey` takes."""
 
     def surveys(self) -> dict[str, Survey]:
         return {"train": read_survey(self.source)}

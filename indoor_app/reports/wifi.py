@@ -42,7 +42,9 @@ def _names(table: pd.DataFrame, level: str) -> tuple[pd.Series, pd.Series]:
             answers, truth = table[name].astype("str"), table[f"true_{name}"]
             spelling = {label_key(label): label for label in answers.dropna().unique()}
             spelling = {t: spelling.get(label_key(t), str(t)) for t in truth.dropna().unique()}
-            true.append(truth.map(spelling).astype("str"))
+            truth = truth.map(spelling).astype("str")
+            # As in the scores, a level above that has no label counts as right.
+            true.append(truth if name == level else truth.fillna(answers).fillna("?"))
             predicted.append(answers)
     if not true:
         return (pd.Series("all", table.index),) * 2

@@ -46,3 +46,38 @@ def test_shipped_configs_are_found_from_any_folder(tmp_path, monkeypatch):
     assert (config.model.method, config.data.path) == ("knn", "a b.csv")
     with pytest.raises(InputError, match="Unexpected argument 'extra'"):
         load_config("configs/hytra_hf.py", ["extra"])
+
+
+@pytest.mark.parametrize(
+    ("name", "overrides", "message"),
+    [
+        ("", [], "no config"),
+        ("survey.csv", [], "no config"),
+        ("hytra_hf", ["--config.steps", "--config.seed=1"], "needs a value"),
+    ],
+)
+def test_what_is_no_config_or_no_setting_is_refused(
+    tmp_path, monkeypatch, name, overrides, message
+):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "survey.csv").write_text("room,aa:01\n")
+    with pytest.raises(InputError, match=message):
+        load_config(name, overrides)
+
+
+def test_a_tilde_after_an_equals_sign_is_the_home_folder(hytra, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "fixes.csv").write_text("kept")
+    with pytest.raises(InputError, match="exists"):
+        hytra("locate", "scans.csv", "--model=run", "--out=~/fixes.csv")
+
+
+def test_a_test_set_with_gaps_in_its_labels_is_scored_and_reported(hytra, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    header = "building,room,a,b\n"
+    (tmp_path / "train.csv").write_text(header + "N,hall,-40,-80\nS,lab,-80,-40\n" * 6)
+    (tmp_path / "test.csv").write_text(header + ",hall,-41,-80\nS,,-80,-41\n")
+    data = ["--config.data.path=train.csv", "--config.data.test_path=test.csv"]
+    hytra("--config=configs/hytra_hf.py:knn", *data, "--workdir=run")
+    assert "Confusion" in (tmp_path / "run/report.html").read_text()
+    assert '"room_accuracy": 1.0' in hytra("evaluate", "test.csv", "--model=run", "--json")

@@ -111,3 +111,21 @@ def test_real_tampere(real_data):
     data = load(name="tampere2017")
     assert (len(data.train), len(data.test)) == (697, 3951)
     assert set(data.train.labels["floor"]) == set("01234")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("survey/test.csv", "floor,a\n1,-51\n", "part of the training data"),
+        ("test.csv", "floor,b\n1,-51\n", "shares no access point"),
+        ("test.csv", "room,a\nhall,-51\n", "none of the labels"),
+        ("test.csv", "floor,a\nF1,-51\n", "No floor of .*'F1'"),
+        ("test.csv", "lon,lat,a\n9,53,-51\n", "longitude and latitude"),
+    ],
+)
+def test_a_test_set_that_would_mislead_is_refused(tmp_path, name, text, message):
+    (tmp_path / "survey").mkdir()
+    (tmp_path / "survey/train.csv").write_text("floor,x,y,a\n1,0,0,-50\n2,5,5,-60\n")
+    (tmp_path / name).write_text(text)
+    with pytest.raises(InputError, match=message):
+        load(path=tmp_path / "survey", test_path=tmp_path / name)

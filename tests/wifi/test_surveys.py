@@ -142,3 +142,65 @@ def test_bulk_operations_agree_with_dictionaries(seed):
 def test_sequences_stay_on_one_phone_and_stop_at_a_pause(read):
     survey = read(f"device,time,{A}\np,2,-52\nq,1,-61\np,1,-51\np,99,-53\nq,3,-62\n")
     assert list(survey.previous_scans()) == [2, -1, -1, -1, 1]
+
+
+@pytest.mark.parametrize(
+    ("columns", "cells"),
+    [
+        ("room", ["hall"] * 4),
+        ("room,time", ["hall,2024-03-01 10:00"] * 4),  # A spreadsheet has dropped the seconds.
+        ("room,take,scan", ["hall,1,1", "hall,1,1", "hall,2,1", "hall,2,1"]),
+        ("room,time,scan", ["hall,0,1", "hall,0,1", "hall,90,1", "hall,90,1"]),
+        ("room,scan", ["hall,1", ",1", "hall,2", ",2"]),
+        ("room,time", ["hall,0", ",", "hall,4", ","]),
+    ],
+)
+def test_repeated_scans_in_one_room_are_neither_merged_nor_cut(read, columns, cells):
+    readings = [f"{A},-50", f"{B},-60", f"{B},-61", f"{A},-51"]
+    rows = [f"{cell},{reading}" for cell, reading in zip(cells, readings, strict=True)]
+    survey = read("\n".join([f"{columns},bssid,rssi", *rows]))
+    assert as_dicts(survey.scans) == [{A: -50, B: -60}, {A: -51, B: -61}]
+    assert list(survey.labels["room"]) == ["hall", "hall"]
+
+
+def test_rows_that_were_saved_twice_stay_one_scan(read):
+    survey = read(f"scan,bssid,rssi\n1,{A},-50\n1,{A},-50\n1,{B},-60\n1,{B},-60\n")
+    assert as_dicts(survey.scans) == [{A: -50, B: -60}]
+
+
+def test_other_negative_columns_are_no_access_points(read):
+    survey = read(
+        "x_coord,y_coord,mag_z,storey_below,east,ap1\n"
+        "-30,-40,-41,-1,-50,-50\n-31,-45,-42,-2,12,-60\n-38,-42,-40,-1,7,-70\n-3,-4,-40,0,9,\n"
+    )
+    assert survey.scans.access_points == ("ap1",)
+    assert survey.xy_m[0].tolist() == [-30, -40]
+
+
+def test_any_faint_value_that_fills_the_gaps_is_not_heard(read):
+    rows = f"room,{A},{B},{C}\nhall,-50,-71.5,-99\nlab,-99,-60,-80\nlab,-90,-99,-99\n"
+    assert as_dicts(read(rows).scans) == SCANS
+
+
+def test_spellings_of_addresses_and_labels(read):
+    rows = "floor,AA0000000001,aa00.0000.0002,aa_00_00_00_00_03\n"
+    survey = read(rows + "02,-50,-71.5,\nNA,,-60,-80\n-1.0,-90,,")
+    assert as_dicts(survey.scans) == SCANS
+    assert list(survey.keys("floor")) == ["2", None, "-1"]
+
+
+def test_degrees_stay_degrees_with_a_missing_fix_or_a_second_site(read):
+    spots = ["9,53.5", "9,53.5001", "9,53.5002", "0,0", "10,52", "10,52.0001"]
+    survey = read(f"x,y,lon,lat,{A}\n" + "".join(f",,{spot},-50\n" for spot in spots))
+    assert survey.xy_m[1, 1] - survey.xy_m[0, 1] == pytest.approx(11.1, abs=0.1)
+    assert np.isnan(survey.xy_m[3]).all()
+
+
+def test_a_find3_log_is_known_by_its_content(read):
+    log = "\n".join(json.dumps({"l": "hall", "s": {"wifi": scan}}) for scan in SCANS)
+    assert as_dicts(read(log, "log.txt").scans) == SCANS
+
+
+def test_a_long_table_without_addresses_is_not_read_as_wide(read):
+    with pytest.raises(InputError, match="needs a column called 'bssid'"):
+        read("room,ssid,rssi\nhall,guest,-50\nhall,staff,-60\n")
