@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float64, Int
 
-from fusion.legs import as_complex
 from fusion.noise import Noise
 from fusion.scans import run_tape, take
 from fusion.walk_model import (
@@ -23,11 +22,11 @@ from fusion.walk_model import (
     Walk,
     given_or_default,
     join,
+    roughness_of,
     scoring_step,
 )
-from indoor_core.metrics import radius_in_sigmas
 
-MAX_OFFSET_S = 20
+MAX_OFFSET_S, _FAR_OFFSET_S = 20, 120
 _STRETCHES, _STRETCH_FIXES = 6, 300
 _WALKS_AT_ONCE = 16
 _TYPICAL_FIX_M, _FEW_FIXES = 1.0, 150
@@ -71,14 +70,6 @@ class _Sample(NamedTuple):
         before_s = np.roll(time_s, 1)
         reading = Reading.of(self.walk.path, self.slot, before_s, time_s, self.xy_m, self.unit_m)
         return reading, self.averaged
-
-
-def _roughness(xy_m: np.ndarray, unit_m: np.ndarray, quantile: float = 0.5) -> float:
-    """The `fix` level that would explain how far each fix lies from its neighbours."""
-    if len(xy_m) < 5:
-        return np.nan
-    bends = np.abs(np.diff(as_complex(xy_m), 2)) / np.maximum(unit_m[1:-1], 1e-3)
-    return max(float(np.quantile(bends, quantile)) / (6**0.5 * radius_in_sigmas(quantile)), 0.01)
 
 
 def _sample(walk: Walk, offset_s: float) -> _Sample:
@@ -186,7 +177,7 @@ def _maximise(problems: _Problems, start: Points, prior: _Prior) -> tuple[Points
 def _could_be_independent(sample: _Sample, point: np.ndarray) -> bool:
     """Fixes that were filtered at their source look exact, while their error passes for drift."""
     levels, walk = _to_levels(point), sample.walk
-    if _roughness(walk.fixes.xy_m, walk.unit_m) < 0.6 * levels.fix:
+    if roughness_of(walk.fixes.xy_m, walk.unit_m) < 0.6 * levels.fix:
         return False
     if walk.names.fix == "fix_factor" and levels.fix > 0.7:
         return True
@@ -196,7 +187,7 @@ def _could_be_independent(sample: _Sample, point: np.ndarray) -> bool:
 
 def _hypothesis(sample: _Sample, noise: Noise, share: float) -> tuple[np.ndarray, ...]:
     """Where to start, and the fields of a _Prior, for this share of correlated error."""
-    names, roughness = sample.walk.names, _roughness(sample.xy_m, sample.unit_m)
+    names, roughness = sample.walk.names, roughness_of(sample.xy_m, sample.unit_m)
     levels = given_or_default(noise, names)
     free = np.array([name not in noise.given() for name in names])
     widths = np.array([_PRIOR_WIDTH[name] for name in names])
@@ -207,7 +198,7 @@ def _hypothesis(sample: _Sample, noise: Noise, share: float) -> tuple[np.ndarray
     if free[0] and levels.share and names.fix == "fix_sigma_m":
         # Slow errors hardly show, so their size leans on the prior. Fingerprint fixes stick and
         # then leap, so it goes by the larger bends.
-        leaps_m = 3 * _roughness(sample.xy_m, sample.unit_m, 0.85)
+        leaps_m = 3 * roughness_of(sample.xy_m, sample.unit_m, 0.85)
         centre[0], widths[0] = np.log(np.fmax(_TYPICAL_FIX_M, leaps_m)), 0.4
     start = centre.copy()
     if free[0] and not np.isnan(roughness):
@@ -227,7 +218,7 @@ def _fit_levels(
     plausible = list(map(_could_be_independent, samples, points[count:]))
     # With no stated sigma to fall back on, a few smooth fixes must not pass for precise ones.
     margins = [
-        _INDEPENDENCE_NATS + (s.walk.names.fix == "fix_sigma_m") * _FEW_FIXES / len(s.slot)
+        _INDEPENDENCE_NATS + (s.walk.names.fix == "fix_sigma_m") * _FEW_FIXES / s.averaged.sum()
         for s in samples
     ]
     independent = plausible & (values[count:] > values[:count] + margins)
@@ -263,6 +254,11 @@ def _luck(
     return np.sqrt(np.maximum(squares - sums**2 / before.sizes, 0))
 
 
+def _seems_poor(sample: _Sample, point: np.ndarray) -> bool:
+    levels, usual = _to_levels(point), given_or_default(Noise(), sample.walk.names)
+    return bool(levels.drift > 2.5 * usual.drift or levels.turn > 5 * usual.turn)
+
+
 def _fit_group(walks: Sequence[Walk], noise: Noise, clock_offset_s: float | None) -> list[Fit]:
     offsets_s = np.full(len(walks), clock_offset_s or 0.0)
     samples = [_sample(walk, clock_offset_s or 0.0) for walk in walks]
@@ -271,6 +267,10 @@ def _fit_group(walks: Sequence[Walk], noise: Noise, clock_offset_s: float | None
     if len(open_):
         chosen = [samples[k] for k in open_]
         found_s, gain = _best_offsets(chosen, points[open_], offsets_s[open_], 1.0, MAX_OFFSET_S)
+        # Odometry that seems far worse than most may only be on a clock beyond the usual search.
+        for k in np.flatnonzero(list(map(_seems_poor, chosen, points[open_]))):
+            found = _best_offsets([chosen[k]], points[open_[[k]]], np.zeros(1), 1.0, _FAR_OFFSET_S)
+            (found_s[k],), (gain[k],) = found
         found_s, more = _best_offsets(chosen, points[open_], found_s, 0.125, 4)
         # Noise fitted at a wrong offset hides much of the gain, so a hint earns a second fit.
         hinted = gain + more > _OFFSET_NATS / 3

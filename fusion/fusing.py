@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from fusion.fitting import Fit, fit_walks
 from fusion.noise import Noise
@@ -13,13 +14,15 @@ from fusion.walk_model import Walk, given_or_default
 from indoor_core.errors import InputError
 from indoor_core.track import Track
 
+_SHORTEST_VISIT_S = 15.0
+
 
 class Fused(NamedTuple):
     """A fused track and what was learnt on the way.
 
     Attributes:
         track: At the odometry's times and on its clock; with fixes alone, at theirs.
-        noise: The levels used, whether given, fitted or default.
+        noise: The levels used, whether given, fitted or default; online, their medians.
         clock_offset_s: What was added to the fixes' times.
         heading_offset_deg: The anticlockwise turn from the odometry's frame to the fixes'.
         scale: What the odometry's lengths were multiplied by. Both are None with fixes alone.
@@ -47,7 +50,7 @@ def fuse(
     Args:
         fixes: Absolute positions.
         odometry: A track in any origin and heading.
-        online: Use at each time only the fixes received by then, and fit nothing.
+        online: Use at each time only the fixes received by then, for the noise levels too.
         noise: The levels that you know.
         clock_offset_s: Added to the fixes' times. By default the smoother looks for it.
     """
@@ -78,10 +81,17 @@ def fuse_all(
         if odometry is not None:
             _require_overlap(fix_s, odometry)
         time_s = np.unique(fix_s) if odometry is None else odometry.time_s
-        course = (filter_walk if online else smooth_walk)(walk, *fit, time_s)
+        if online:
+            course, levels = filter_walk(walk, noise, *fit, time_s)
+        else:
+            course, levels = smooth_walk(walk, *fit, time_s), fit.levels
         if not online and not set(walk.names) <= noise.given().keys():
-            course = course._replace(variance_m2=course.variance_m2 * _fitting_doubt(len(fixes)))
-        results.append(_result(course, walk, fit, odometry))
+            variance_m2 = course.variance_m2 * _fitting_doubt(len(fixes))
+            if walk.names.fix == "fix_factor" and noise.fix_factor is None:
+                # Stated error that hardly shows may be common to all fixes, as on a resting phone.
+                variance_m2 += max(0.5 - levels.fix**2, 0) * np.median(walk.unit_m) ** 2
+            course = course._replace(variance_m2=variance_m2)
+        results.append(_result(course, walk, fit._replace(levels=levels), odometry, online))
     return results
 
 
@@ -108,13 +118,24 @@ def _require_overlap(fix_s: np.ndarray, odometry: Track) -> None:
         )
 
 
-def _result(course: Course, walk: Walk, fit: Fit, odometry: Track | None) -> Fused:
+def _floors(fixes: Track, online: bool) -> np.ndarray:
+    """A fix without a floor takes the last one. Hindsight also overrules a lone floor."""
+    labels = pd.Series(fixes.floor).ffill()
+    if not online:
+        labels, time_s = labels.bfill(), pd.Series(fixes.time_s)
+        brief = time_s.shift(-1) - time_s.shift(1) < _SHORTEST_VISIT_S
+        lone = brief & (labels.shift(1) == labels.shift(-1)) & (labels != labels.shift(1))
+        labels = labels.mask(lone).ffill()
+    return labels.to_numpy(object, na_value=None)
+
+
+def _result(course: Course, walk: Walk, fit: Fit, odometry: Track | None, online: bool) -> Fused:
     fixes = walk.fixes
     track = Track(
         course.time_s,
         np.column_stack([course.position.real, course.position.imag]),
         sigma_m=np.sqrt(course.variance_m2),
-        floor=None if fixes.floor is None else fixes.floor[course.source],
+        floor=None if fixes.floor is None else _floors(fixes, online)[course.source],
         name=fixes.name or (odometry.name if odometry else None),
         crs=fixes.crs,
     )

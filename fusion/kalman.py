@@ -250,6 +250,8 @@ def as_observations(observations: Any) -> Any:
     """The observations as an array, which must be [trajectory, time, coordinate]."""
     if not isinstance(observations, jax.Array):
         observations = np.asarray(observations)
+        if observations.dtype.kind != "f":
+            observations = observations.astype(float)
     if observations.ndim != 3 or not observations.size:
         raise InputError(
             f"observations has shape {observations.shape}. It must be [trajectory, time, "
@@ -270,9 +272,9 @@ def _run(model: LinearModel, observations: Any, lengths: Any, smooth: bool) -> P
     if lengths is not None and np.shape(lengths) != observations.shape[:1]:
         raise InputError(f"lengths needs one entry for each of {len(observations)} trajectories.")
     correlated = may_be_nonzero(model.observation_cov, ~np.eye(observations.shape[-1], dtype=bool))
-    model = model._make(np.asarray(x) if isinstance(x, list | tuple) else x for x in model)
+    fields: list[Any] = [np.asarray(x) if isinstance(x, list | tuple) else x for x in model]
     lengths = None if lengths is None else jnp.asarray(lengths)
-    arrays = model, observations, lengths
+    arrays = LinearModel(*fields), observations, lengths
     return keeping_float64(_solve, observations)(*arrays, smooth, correlated, scan_for(arrays))
 
 

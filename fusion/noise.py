@@ -12,7 +12,7 @@ from indoor_core.files import PathLike, read_json, write_json
 
 @dataclass(frozen=True)
 class Noise:
-    """Standard deviations per axis. None is fitted by the smoother and is a default online.
+    """Standard deviations per axis. None is fitted by the smoother, and online starts at a default.
 
     Attributes:
         fix_sigma_m: The error of a fix. If given, it replaces the fixes' own sigma.

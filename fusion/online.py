@@ -8,9 +8,10 @@ import numpy as np
 from jaxtyping import ArrayLike, Float, Float64
 
 from fusion import gaussians
+from fusion.gauge import SPAN_S, Gauge
 from fusion.gaussians import Gaussian
 from fusion.legs import Path
-from fusion.noise import DEFAULT_NOISE, Noise
+from fusion.noise import Noise
 from fusion.scans import CHUNK, run_tape, take
 from fusion.smoother import Course
 from fusion.walk_model import (
@@ -36,36 +37,57 @@ _BLOCK = 1 << 16
 _log = logging.getLogger(__name__)
 
 
+class _Latest(NamedTuple):
+    """The newest fix after each arrival: its time, its levels, and what it did."""
+
+    time_s: Float64[np.ndarray, " arrival"]
+    levels: Levels
+    verdict: Verdict
+
+
 class _Filter:
     """Takes fixes in order of arrival. A late one rewinds to its own time and replays the rest."""
 
-    def __init__(self, path: Path, chunk: int) -> None:
-        self._path, self._chunk = path, chunk
+    def __init__(self, path: Path, noise: Noise, chunk: int) -> None:
+        self._path, self._gauge, self._chunk = path, Gauge(path, noise), chunk
         self._history = fresh_history(MAX_OVERTAKEN + 2)
-        self._fixes: list[tuple[float, ...]] = []  # Time, x, y and unit, in time order.
+        self._fixes: list[list[float]] = []  # Time, x, y and the gauge's levels, in time order.
         self.too_late = 0
 
-    def absorb(self, fixes: list[Any], levels: Levels) -> tuple[np.ndarray, Verdict] | None:
-        """The newest fix's time and verdict after each arrival; None if none was of use."""
-        known, tape, newest = self._fixes, [], []
-        for fix in map(tuple, fixes):
+    def _earlier(self, place: int) -> list[list[float]]:
+        """The fixes that the gauge compares this one with."""
+        known = self._fixes
+        far = max(bisect.bisect(known, [known[place][0] - SPAN_S + 1e-3]) - 1, 0)
+        furthest = bisect.bisect(known, [known[far][0] - SPAN_S + 1e-3]) - 1
+        return [known[max(k, 0)][:3] for k in (place - 1, place - 2, far, furthest)]
+
+    def absorb(self, fixes: list[list[float]], levels: Levels) -> _Latest | None:
+        """Takes rows of time, x, y and stated sigma. None if there were none."""
+        known, tape, newest, fresh, earlier = self._fixes, [], [], [], []
+        for fix in fixes:
             place = bisect.bisect_left(known, fix[:3])
             if len(known) - place > MAX_OVERTAKEN:
                 self.too_late += 1
             elif place == len(known) or known[place][:3] != fix[:3]:
                 known.insert(place, fix)
-                tape += [(k + 1, known[k - 1][0], *known[k]) for k in range(place, len(known))]
+                fresh.append(fix)
+                earlier.append(self._earlier(place))
+                tape += [(k + 1, known[k - 1][0], known[k]) for k in range(place, len(known))]
             if not tape:  # Take the newest again, so that every arrival has a result.
-                tape.append((len(known), known[max(len(known) - 2, 0)][0], *known[-1]))
+                tape.append((len(known), known[max(len(known) - 2, 0)][0], known[-1]))
             newest.append(len(tape) - 1)
         if not tape:
             return None
-        rows = np.array(tape)
-        slot, before_s, time_s = rows[:, 0].astype(int), rows[:, 1], rows[:, 2]
-        readings = Reading.of(self._path, slot, before_s, time_s, rows[:, 3:5], rows[:, 5])
+        if fresh:
+            gauged = self._gauge.adapt(levels, np.array(fresh), np.array(earlier))
+            for fix, its_levels in zip(fresh, gauged.tolist(), strict=True):
+                fix[3:] = its_levels
+        slot, before_s, rows = map(np.array, zip(*tape, strict=True))
+        readings = Reading.of(self._path, slot, before_s, rows[:, 0], rows[:, 1:3], 1.0)
+        levels = Levels(*rows[:, 3:].T)
         steps = FixStep.of(readings, levels)
         self._history, verdicts = run_tape(robust_step, self._history, steps, self._chunk)
-        return take((time_s, verdicts), np.array(newest))
+        return take(_Latest(rows[:, 0], levels, verdicts), np.array(newest))
 
 
 def _ahead(_: None, row: tuple[Gaussian, Motion]) -> tuple[None, Any]:
@@ -73,18 +95,22 @@ def _ahead(_: None, row: tuple[Gaussian, Motion]) -> tuple[None, Any]:
 
 
 def _predict(
-    path: Path, levels: Levels, latest: tuple[np.ndarray, Verdict], time_s: np.ndarray, chunk: int
+    path: Path, latest: _Latest, time_s: np.ndarray, chunk: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    fix_s, verdict = latest
+    fix_s, levels, verdict = latest
     motion = Motion.of(path.legs(fix_s, time_s), levels)
     position, variance_m2 = run_tape(_ahead, None, (verdict.state, motion), chunk)[1]
     return position, variance_m2 + verdict.doubt_m2 + verdict.bias_m2
 
 
 def filter_walk(
-    walk: Walk, levels: Levels, clock_offset_s: float, time_s: Float64[np.ndarray, " time"]
-) -> Course:
-    """The position at each of `time_s`, from the fixes that had arrived by then."""
+    walk: Walk,
+    noise: Noise,
+    levels: Levels,
+    clock_offset_s: float,
+    time_s: Float64[np.ndarray, " time"],
+) -> tuple[Course, Levels]:
+    """The position at each time, from the fixes that had arrived by then; and the usual levels."""
     fixes, alone = walk.fixes, not len(walk.path.time_s)
     arrival_s = fixes.time_s
     if fixes.received_s is not None:
@@ -92,12 +118,13 @@ def filter_walk(
         arrival_s = np.fmax(fixes.time_s, fixes.received_s - alone * LOOK_AHEAD_S)
     order = np.argsort(arrival_s, kind="stable")
     arrival_s = arrival_s[order] + clock_offset_s
-    rows = np.column_stack([fixes.time_s + clock_offset_s, fixes.xy_m, walk.unit_m])[order]
+    stated_m = np.full(len(fixes), np.nan) if fixes.sigma_m is None else fixes.sigma_m
+    rows = np.column_stack([fixes.time_s + clock_offset_s, fixes.xy_m, stated_m])[order]
     arrival_s[0] -= (not alone) * LOOK_AHEAD_S
     time_s = time_s[time_s >= arrival_s[0]]
     if not len(time_s):
         raise InputError("No fix arrives before the track ends. Check the `received` column.")
-    tracker = _Filter(walk.path, CHUNK)
+    tracker = _Filter(walk.path, noise, CHUNK)
     blocks = (rows[row : row + CHUNK].tolist() for row in range(0, len(rows), CHUNK))
     latest = join([tracker.absorb(block, levels) for block in blocks])
     if tracker.too_late:
@@ -106,13 +133,15 @@ def filter_walk(
         )
     arrived = np.searchsorted(arrival_s, time_s, side="right") - 1
     parts = [
-        _predict(walk.path, levels, take(latest, arrived[part]), time_s[part], CHUNK)
+        _predict(walk.path, take(latest, arrived[part]), time_s[part], CHUNK)
         for part in (slice(row, row + _BLOCK) for row in range(0, len(time_s), _BLOCK))
     ]
     position, variance_m2 = join(parts)
-    newest, verdicts = np.maximum.accumulate(order)[arrived], latest[1]
+    newest, verdicts = np.maximum.accumulate(order)[arrived], latest.verdict
     gain, rejected = verdicts.state.mean[1], verdicts.bad[:, 0] > 0.5
-    return Course(time_s, position, variance_m2, newest, gain, rejected)
+    usual = Levels(*np.median(latest.levels, axis=1).tolist())
+    course = Course(time_s, position, variance_m2, newest, gain, rejected)
+    return course, usual if walk.names.fix == "fix_sigma_m" else usual._replace(fix=levels.fix)
 
 
 class Estimate(NamedTuple):
@@ -127,14 +156,13 @@ class OnlineFuser:
     """The filter of `fuse --online`, fed one measurement at a time."""
 
     def __init__(self, noise: Noise | None = None, clock_offset_s: float = 0.0) -> None:
-        """`clock_offset_s` is added to the fixes' times; levels not in `noise` are defaults."""
+        """`clock_offset_s` is added to the fixes' times; levels not in `noise` adapt."""
         self._noise, self._clock_offset_s = noise or Noise(), clock_offset_s
         self._path = Path(stated=self._noise.drift_m_per_sqrt_s is None)
-        self._filter = _Filter(self._path, chunk=4)
+        self._filter = _Filter(self._path, self._noise, chunk=4)
         self._waiting: list[list[float]] = []
-        self._latest: tuple[np.ndarray, Verdict] | None = None
+        self._latest: _Latest | None = None
         self._now_s, self._steps_stated = -np.inf, False
-        self._sigma_m: float | None = None
 
     def add_odometry(
         self,
@@ -159,14 +187,10 @@ class OnlineFuser:
     ) -> None:
         """Adds a fix as it arrives. `time_s` is when it was measured, however long ago."""
         point_m = _checked(time_s, xy_m)
-        if sigma_m is not None:
-            if not 0 <= sigma_m < np.inf:
-                raise InputError(f"sigma_m is {sigma_m}. It must be 0 or more, or None.")
-            self._sigma_m = sigma_m
-        stated = self._sigma_m is not None and self._noise.fix_sigma_m is None
-        given = DEFAULT_NOISE.given() | self._noise.given()
-        total_m = given["fix_factor"] * (self._sigma_m or 0) if stated else given["fix_sigma_m"]
-        self._waiting.append([time_s + self._clock_offset_s, *point_m.tolist(), total_m])
+        if not 0 <= (sigma_m or 0) < np.inf:
+            raise InputError(f"sigma_m is {sigma_m}. It must be 0 or more, or None.")
+        stated_m = np.nan if sigma_m is None else sigma_m
+        self._waiting.append([time_s + self._clock_offset_s, *point_m.tolist(), stated_m])
 
     def estimate(self, time_s: float | None = None) -> Estimate | None:
         """The position at `time_s`, by default that of the newest odometry, or else fix.
@@ -181,7 +205,7 @@ class OnlineFuser:
             raise InputError(f"{time_s} s is before the last estimate, at {self._now_s} s.")
         self._now_s = time_s
         names = level_names(self._noise, False, len(known_s) > 0, self._steps_stated)
-        levels = given_or_default(self._noise, names)._replace(fix=1.0)
+        levels = given_or_default(self._noise, names)
         # A fix waits until the odometry has reached it.
         ready_s = min(time_s, known_s[-1]) if len(known_s) else time_s
         ready = [fix for fix in self._waiting if fix[0] <= ready_s]
@@ -190,7 +214,7 @@ class OnlineFuser:
             self._latest = take(results, slice(-1, None))
         if self._latest is None:
             return None
-        place, variance_m2 = _predict(self._path, levels, self._latest, np.array([time_s]), 1)
+        place, variance_m2 = _predict(self._path, self._latest, np.array([time_s]), 1)
         return Estimate(time_s, place.view(float), float(np.sqrt(variance_m2[0])))
 
 

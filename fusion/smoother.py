@@ -21,6 +21,7 @@ from fusion.walk_model import (
     fresh_history,
     position_of,
     robust_step,
+    roughness_of,
     unknown_state,
 )
 
@@ -89,6 +90,10 @@ def smooth_walk(
     slot = np.arange(1, count + 1)
     readings = Reading.of(walk.path, slot, np.roll(fix_s, 1), fix_s, walk.fixes.xy_m, walk.unit_m)
     steps = FixStep.of(readings, levels)
+    # The fit saw means of fast fixes. Single ones scatter more, which must not pass for outliers.
+    scatter_m2 = (roughness_of(walk.fixes.xy_m, walk.unit_m) * walk.unit_m) ** 2
+    wider = np.minimum(np.fmax(scatter_m2 / steps.white_m2, 1), steps.crowding)
+    steps = steps._replace(white_m2=steps.white_m2 * wider, crowding=steps.crowding / wider)
     _, verdicts = run_tape(robust_step, fresh_history(1), steps)
     white_m2, rejected, jumps = _hindsight(steps, verdicts)
     steps = steps._replace(white_m2=white_m2, motion=steps.motion.jumping(jumps))

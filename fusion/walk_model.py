@@ -26,6 +26,7 @@ from fusion.gaussians import Gaussian, Matrix, Spread, choose
 from fusion.legs import Leg, Path, as_complex
 from fusion.noise import DEFAULT_NOISE, Noise, gate_limit
 from fusion.scans import take
+from indoor_core.metrics import radius_in_sigmas
 from indoor_core.track import Track
 
 _BLIND_M2_PER_S = 4.0
@@ -91,6 +92,14 @@ class Walk(NamedTuple):
         if names.fix == "fix_factor":
             unit_m = pd.Series(fixes.sigma_m).ffill().fillna(DEFAULT_NOISE.fix_sigma_m).to_numpy()
         return cls(fixes, unit_m, Path(odometry, stated=names.drift == "step_factor"), names)
+
+
+def roughness_of(xy_m: np.ndarray, unit_m: np.ndarray, quantile: float = 0.5) -> float:
+    """The `fix` level that would explain how far each fix lies from its neighbours."""
+    if len(xy_m) < 5:
+        return np.nan
+    bends = np.abs(np.diff(as_complex(xy_m), 2)) / np.maximum(unit_m[1:-1], 1e-3)
+    return max(float(np.quantile(bends, quantile)) / (6**0.5 * radius_in_sigmas(quantile)), 0.01)
 
 
 class Motion(NamedTuple):

@@ -194,7 +194,9 @@ def _spaced_text(track: Track, file_format: str) -> str:
         columns, start = {"timestamp": track.time_s, **pose}, "# "
     else:
         time_ms = np.round(track.time_s * 1000, 3)
-        columns, start = {"timestamp": time_ms, "x": x_m, "y": y_m, **track.extra}, ""
+        # The app skips the header. Without a unit there, only Unix stamps read back right.
+        time = "timestamp" if track.time_s[0] > 1e9 else "timestamp_ms"
+        columns, start = {time: time_ms, "x": x_m, "y": y_m, **track.extra}, ""
     return start + pd.DataFrame(columns).to_csv(sep=" ", index=False, lineterminator="\n")
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from indoor_app.commands.track_flags import add_track_output, write_track_output
+from indoor_core.errors import InputError
 from indoor_core.files import refuse_existing
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declares the flags."""
     parser.add_argument("--fixes", required=True, metavar="FILE", help="absolute positions")
     parser.add_argument("--odometry", metavar="FILE", help="a track in any origin and heading")
-    parser.add_argument("--online", action="store_true", help="filter causally; fit nothing")
+    parser.add_argument("--online", action="store_true", help="use only the fixes received so far")
     parser.add_argument(
         "--clock_offset",
         type=float,
@@ -40,25 +41,21 @@ def run(args: argparse.Namespace) -> None:
 
     refuse_existing(args.out, args.overwrite)
     refuse_existing(args.save_noise, args.overwrite)
+    if args.out and args.out == args.save_noise:
+        raise InputError(f"--out and --save_noise are both {args.out}. Give each its own file.")
     stored = fusion.Noise.load(args.noise).given() if args.noise else {}
     flags = fusion.Noise(fix_sigma_m=args.fix_sigma, drift_m_per_sqrt_s=args.drift).given()
+    noise, pairs = fusion.Noise(**stored | flags), _read_pairs(args.fixes, args.odometry)
     results = fusion.fuse_all(
-        _read_pairs(args.fixes, args.odometry),
-        online=args.online,
-        noise=fusion.Noise(**stored | flags),
-        clock_offset_s=args.clock_offset,
+        pairs, online=args.online, noise=noise, clock_offset_s=args.clock_offset
     )
     for result in results[:_MOST_NOTES]:
         _log.info("%s", _note(result))
     if more := results[_MOST_NOTES:]:
         shifted = sum(result.clock_offset_s != 0 for result in more)
         _log.info("And %d more trajectories, %d with a clock offset.", len(more), shifted)
-    if (
-        args.online
-        and any(result.noise.fix_sigma_m for result in results)
-        and not (stored or flags)
-    ):
-        _log.info("The fixes state no sigma, so a default was used. Pass --fix_sigma or --noise.")
+    if noise.fix_sigma_m is None and any(fixes.sigma_m is None for fixes, _ in pairs):
+        _log.info("The fixes state no sigma, so it was estimated. If you know it, use --fix_sigma.")
     if args.save_noise:
         fusion.Noise.median([result.noise for result in results]).save(args.save_noise)
     write_track_output([result.track for result in results], args)

@@ -11,7 +11,7 @@ from indoor_core.metrics import radius_in_sigmas
 from indoor_core.track import Track, interpolate
 
 MAX_FIXES = 50_000_000
-MAX_SPELLS = 10_000
+MAX_SPELLS = MAX_CLASSES = 10_000
 Range = float | tuple[float, float]
 Seed = int | np.random.Generator
 
@@ -55,6 +55,8 @@ class Network:
                 )
         if _bounds(self.spells)[1] > MAX_SPELLS:
             raise InputError(f"spells is {self.spells}. The limit is {MAX_SPELLS:,}.")
+        if self.quality_classes > MAX_CLASSES:
+            raise InputError(f"quality_classes is over the limit of {MAX_CLASSES:,}.")
 
 
 class Measurements(NamedTuple):

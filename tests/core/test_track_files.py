@@ -25,8 +25,9 @@ def test_every_field_survives_csv(tmp_path):
 
 
 @pytest.mark.parametrize("file_format", ["tum", "l5in"])
-def test_spaced_formats_survive(tmp_path, file_format):
-    track = Track(np.array([1_606_391_913.755, 1_606_391_914.25]), np.array([[1.5, 2], [3, -4]]))
+@pytest.mark.parametrize("start_s", [1_606_391_913, 0])
+def test_spaced_formats_survive(tmp_path, file_format, start_s):
+    track = Track(start_s + np.array([0.755, 1.25]), np.array([[1.5, 2], [3, -4]]))
     write_tracks(track, tmp_path / "track.txt", file_format=file_format)
     got = read_track(tmp_path / "track.txt")
     np.testing.assert_allclose(got.time_s, track.time_s, rtol=0, atol=1e-6)

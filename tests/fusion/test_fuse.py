@@ -102,7 +102,7 @@ def test_it_recovers_after_being_lost(jump_m, turn_rad):
     assert np.quantile(errors(fuse(fixes, odometry).track, truth), 0.97) < 2
 
 
-@pytest.mark.parametrize("offset_s", [1.85, -7.0])
+@pytest.mark.parametrize("offset_s", [1.85, -7.0, 35.0])
 def test_a_clock_offset_is_found(offset_s):
     truth, fixes, odometry = walk(drift=0.1, error_m=0.5)
     result = fuse(dataclasses.replace(fixes, time_s=fixes.time_s - offset_s), odometry)
@@ -128,23 +128,26 @@ def test_fixes_alone_are_smoothed():
     assert errors(track, truth).mean() < 0.7 * fixes.extra["error"].mean()
 
 
-def late_walk():
-    truth, fixes, odometry = walk(duration_s=40)
+def late_walk(stated=True):
+    truth, fixes, odometry = walk(duration_s=40, error_m=1 if stated else 4)
+    if not stated:
+        fixes.sigma_m[:30] = np.nan
     delay_s = np.r_[0, np.random.default_rng(0).uniform(0, 4, len(fixes) - 1)]
     return truth, dataclasses.replace(fixes, received_s=fixes.time_s + delay_s), odometry
 
 
 def test_a_late_fix_counts_at_its_own_time():
     _, fixes, odometry = late_walk()
-    late = fuse(fixes.take(slice(30)), odometry, online=True).track
+    late = fuse(fixes.take(slice(30)), odometry, online=True, noise=KNOWN).track
     prompt = dataclasses.replace(fixes.take(slice(30)), received_s=None)
-    prompt = fuse(prompt, odometry, online=True).track
+    prompt = fuse(prompt, odometry, online=True, noise=KNOWN).track
     np.testing.assert_allclose(late.xy_m[-20:], prompt.xy_m[-20:], rtol=0, atol=1e-8)
     assert np.abs(late.xy_m - prompt.xy_m).max() > 0.1
 
 
-def test_cutting_the_input_changes_no_older_output():
-    _, fixes, odometry = late_walk()
+@pytest.mark.parametrize("stated", [True, False])
+def test_cutting_the_input_changes_no_older_output(stated):
+    _, fixes, odometry = late_walk(stated)
     whole = fuse(fixes, odometry, online=True).track
     cut = fixes.take(fixes.received_s <= odometry.time_s[99]), odometry.take(slice(100))
     part = fuse(*cut, online=True).track
@@ -152,15 +155,16 @@ def test_cutting_the_input_changes_no_older_output():
     np.testing.assert_array_equal(part.sigma_m, whole.sigma_m[:100])
 
 
-def test_step_by_step_gives_the_numbers_of_online():
-    _, fixes, odometry = late_walk()
+@pytest.mark.parametrize("stated", [True, False])
+def test_step_by_step_gives_the_numbers_of_online(stated):
+    _, fixes, odometry = late_walk(stated)
     want, fuser = fuse(fixes, odometry, online=True).track, OnlineFuser()
     assert fuser.estimate() is None
     waiting = list(np.argsort(fixes.received_s))
     for row, time_s in enumerate(odometry.time_s):
         while waiting and fixes.received_s[waiting[0]] <= time_s:
             k = waiting.pop(0)
-            fuser.add_fix(fixes.time_s[k], fixes.xy_m[k], fixes.sigma_m[k])
+            fuser.add_fix(fixes.time_s[k], fixes.xy_m[k], np.nan_to_num(fixes.sigma_m[k]) or None)
         fuser.add_odometry(time_s, odometry.xy_m[row])
         got = fuser.estimate()
         np.testing.assert_allclose(got.xy_m, want.xy_m[row], rtol=0, atol=1e-8)
@@ -227,3 +231,55 @@ def test_real_5g_fixes_with_a_wrong_clock(real_data):
 def test_three_fixes_in_a_line_do_not_pass_for_precise_ones():
     track = fuse(Track(np.arange(3.0), np.outer(np.arange(3.0), (1, 0)))).track
     assert track.sigma_m.min() > 0.6
+
+
+def online_scores(truth, fixes, odometry=None):
+    return evaluate_tracks(fuse(fixes, odometry, online=True).track, truth)
+
+
+def test_online_finds_the_error_of_fixes_that_state_none():
+    truth, fixes, odometry = walk(error_m=6.0)
+    fixes = dataclasses.replace(fixes, sigma_m=None)
+    assert fuse(fixes, odometry, online=True).noise.fix_sigma_m == pytest.approx(6, rel=0.3)
+    scores = online_scores(truth, fixes, odometry)
+    assert scores["ate"] < 4.2 and scores["coverage95"] > 0.9
+
+
+def test_online_sigma_allows_for_errors_that_fixes_share():
+    truth, fixes, odometry = walk(duration_s=300, error_m=0.1)
+    slow = lfilter([1], [1, -0.9], np.random.default_rng(0).normal(size=(300, 2)), axis=0)
+    fixes = Track(fixes.time_s, fixes.xy_m + 3 * slow / slow.std(), np.full(300, 3.0))
+    assert online_scores(truth, fixes, odometry)["coverage95"] > 0.9
+
+
+def test_online_trusts_poor_odometry_less():
+    truth, fixes, odometry = walk(2, drift=1.0, error_m=0.1)
+    fixed = fuse(fixes, odometry, online=True, noise=Noise(drift_m_per_sqrt_s=0.3)).track
+    assert online_scores(truth, fixes, odometry)["ate"] < evaluate_tracks(fixed, truth)["ate"] / 2
+
+
+def test_online_fixes_alone_keep_up_with_a_vehicle():
+    time_s = np.arange(120.0)
+    truth = Track(time_s, 12 * np.column_stack([np.cos(time_s / 3), np.sin(time_s / 3)]))
+    scores = online_scores(truth, simulate_fixes(truth, Network()))
+    assert scores["ate"] < 1.6 and scores["coverage95"] > 0.9
+
+
+def test_the_scatter_of_fast_fixes_does_not_pass_for_outliers():
+    truth, fixes, odometry = walk(duration_s=60, rate_hz=10)
+    fixes = dataclasses.replace(fixes, sigma_m=None)
+    assert evaluate_tracks(fuse(fixes, odometry).track, truth)["ate"] < 0.4
+    assert fuse(fixes, odometry, noise=Noise(correlated_share=0.9)).rejected < 10
+
+
+def test_a_missing_or_lone_floor_does_not_reach_the_track():
+    floors = np.array([None, "F1", "F1", "F3", "F1", None, "F2", "F2"], object)
+    fixes = Track(np.arange(8.0), np.zeros((8, 2)), floor=floors)
+    assert list(fuse(fixes).track.floor) == ["F1"] * 6 + ["F2"] * 2
+    online = fuse(fixes, online=True).track.floor
+    assert list(online) == [None, "F1", "F1", "F3", "F1", "F1", "F2", "F2"]
+
+
+def test_a_fix_that_never_changes_keeps_its_stated_doubt():
+    fixes = Track(2 * np.arange(200.0), np.full((200, 2), 4.0), np.full(200, 3.0))
+    assert fuse(fixes).track.sigma_m.min() > 2

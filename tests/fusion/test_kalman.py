@@ -179,3 +179,8 @@ def test_wrong_shapes_are_named():
         l5in_filter(np.zeros((5, 4)))
     with pytest.raises(InputError, match="process_cov has shape"):
         kalman_filter(scalar_model(np.ones(7)), column([1, 2, 3]))
+
+
+def test_one_step_of_whole_numbers_keeps_its_precision():
+    values = np.array([[[566_000_001, 593_200_001, 1, 0]]])
+    np.testing.assert_allclose(l5in_filter(values, smooth=True).mean, values, rtol=0, atol=1e-6)
