@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from runs import markdown, train
 
 from hytra_jax import default_config, train_locator
@@ -78,7 +77,7 @@ def sao(runs: Path) -> Rows:
 
 def a_prev(runs: Path) -> Rows:
     """The paper's central claim, on the heard-token twin of its 64-wide HyTra-HF."""
-    twin = "--config.model.tokens=heard", "--config.epochs=10"
+    twin = "--config.model.tokens=heard", "--config.epochs=8"
     flags = {on: f"--config.model.pass_attention={on}" for on in (True, False)}
     return [
         _spread(
@@ -109,20 +108,8 @@ def surveys(runs: Path) -> Rows:
 
 def rooms(runs: Path) -> Rows:
     """UCI's four rooms, tested on the last 30% of each; and UJIIndoorLoc's, on held-out phones."""
-    table = pd.read_csv(_public("uci_wireless/wifi_localization.txt"), sep="\t", header=None)
-    table.columns = [*(f"ap{n}" for n in range(7)), "room"]
-    late = table.groupby("room").cumcount() >= 0.7 * table.groupby("room")["room"].transform("size")
-    runs.mkdir(parents=True, exist_ok=True)
-    table[~late].to_csv(runs / "uci_train.csv", index=False)
-    table[late].to_csv(runs / "uci_test.csv", index=False)
-    flags = (
-        f"--config.data.path={runs}/uci_train.csv",
-        f"--config.data.test_path={runs}/uci_test.csv",
-    )
-    uci, campus = (
-        train(_CONFIG, runs / "uci", *flags),
-        train(_CONFIG, runs / "uji_0", "--config.seed=0"),
-    )
+    uci = train(_CONFIG, runs / "uci", "--config.data.name=uci_rooms")
+    campus = train(_CONFIG, runs / "uji_0", "--config.seed=0")
     pairs = {
         "UCI": (uci, uci["knn"]),
         "UJIIndoorLoc": (campus["holdout"], campus["holdout"]["knn"]),

@@ -133,13 +133,12 @@ class AugmentedBatches:
         size, augment, targets = self._config.batch_size, self._config.augment, self._targets
         rng = np.random.default_rng([self._config.seed, step])
         spot = rng.integers(len(self._sizes), size=size)
-        near = self._neighbours[spot, rng.integers(self._neighbours.shape[1], size=size)]
-        first, second = self._scan_at(spot, rng), self._scan_at(near, rng)
+        other = self._neighbours[spot, rng.integers(self._neighbours.shape[1], size=size)]
+        first, second = self._scan_at(spot, rng), self._scan_at(other, rng)
         share = np.where(rng.random(size) < augment.blend_rate, rng.uniform(0.5, 1, size), 1)
         share = share[:, None].astype(np.float32)
-        tokens = blend(
-            *(self._scans.tokens(self._width, rows) for rows in (first, second)), share, rng
-        )
+        near, far = (self._scans.tokens(self._width, rows) for rows in (first, second))
+        tokens = blend(near, far, share, rng)
         access_points = len(self._scans.access_points)
         tokens = as_another_phone(tokens, access_points, augment, rng)
         tokens = with_hotspots(tokens, access_points, augment.hotspot_rate, rng)

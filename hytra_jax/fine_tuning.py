@@ -5,7 +5,7 @@ from typing import cast
 
 import numpy as np
 from flax import nnx
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 from ml_collections import ConfigDict
 from scipy.spatial import KDTree
 
@@ -21,8 +21,9 @@ from indoor_core.errors import InputError
 from indoor_core.model_folder import weights_of, with_weights
 
 _RESURVEYED_CELLS = 2.0
-_SHAPES = ("encoder", "width", "feed_forward_width", "layers", "attention_heads", "sao_degree")
-_SHAPES += ("summary_width", "head_width")
+_SIGNATURE_READINGS = 16
+_SHAPES = ["encoder", "width", "feed_forward_width", "layers", "attention_heads", "sao_degree"]
+_SHAPES += ["summary_width", "head_width"]
 
 
 def choose_reminders(scans: Scans, targets: Targets, site: Site, count: int, seed: int) -> Arrays:
@@ -73,6 +74,16 @@ def reminders_for(survey: Survey, earlier: Locator) -> Survey:
     distance_m = tree.query(apart_by_floor(old.xy_m[was], old.floor[was]))[0]
     covered[was] &= distance_m < _RESURVEYED_CELLS * site.cell_m
     return Survey(scans, site.labels(old), site.crs).take(np.flatnonzero(~covered))
+
+
+def seen_before(scans: Scans, earlier: Locator) -> Bool[np.ndarray, " scan"]:
+    """Which scans the earlier locator kept, and so was certainly trained on."""
+
+    def signatures(scans: Scans) -> list[bytes]:
+        return [row.tobytes() for row in np.hstack(scans.tokens(_SIGNATURE_READINGS))]
+
+    old = set(signatures(unpack_scans(earlier.reminders, earlier.site)[0]))
+    return np.array([signature in old for signature in signatures(earlier.known(scans))], bool)
 
 
 def _old_classes(head: str, site: Site, old: Site) -> Int[np.ndarray, " class"]:

@@ -66,7 +66,7 @@ class Neighbours:
     ) -> Iterator[tuple[int, Int[np.ndarray, " k"], Float[np.ndarray, " k"]]]:
         """For each scan that is not empty: its number, its neighbours and their distances."""
         powers = self._power(scans.rss_dbm)
-        for scan in np.flatnonzero(scans.counts):
+        for scan in np.flatnonzero(scans.counts).tolist():
             own = slice(*scans.starts[scan : scan + 2])
             heard, power = scans.access_point[own], powers[own]
             rows = np.concatenate([self._heard_in[n] for n in heard])
@@ -82,7 +82,8 @@ class Neighbours:
         for scan, nearest, distance in self.nearest(scans):
             closeness = np.where(distance < 1, distance.clip(1e-3) ** -power, 0)
             rows[scan], weight[scan] = nearest, closeness / max(closeness.sum(), 1)
-        return Votes(*(values[rows] for values in self._targets), weight)
+        floor, room, xy_m = (values[rows] for values in self._targets)
+        return Votes(floor, room, xy_m, weight)
 
     def estimate(self, scans: Scans) -> Estimate:
         count, known = len(scans), self._targets

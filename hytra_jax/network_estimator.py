@@ -53,7 +53,9 @@ class NetworkEstimator:
 
         def compiled(read: Callable[..., PyTree]) -> Any:
             def run(leaves: list[Array], tokens: Tokens, *more: PyTree) -> PyTree:
-                return read(nnx.merge(graph, layout.unflatten(leaves))(tokens), site, *more)
+                return read(
+                    nnx.merge(graph, jax.tree.unflatten(layout, leaves))(tokens), site, *more
+                )
 
             return jax.jit(run)
 
@@ -119,5 +121,6 @@ class NetworkEstimator:
 
     def count_parameters(self) -> int:
         """The trainable values, without those that an SAO mask holds at zero."""
-        leaves = jax.tree.leaves(nnx.state(self.network, nnx.Param))
-        return sum(leaf.size for leaf in leaves) - sao.count_masked(self.network)
+        from indoor_core.training import count_parameters  # Locating needs no optimiser.
+
+        return count_parameters(self.network) - sao.count_masked(self.network)

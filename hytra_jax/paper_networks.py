@@ -1,5 +1,7 @@
 """The networks of the HyTra paper as it describes them, and its neural baselines."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -107,7 +109,7 @@ class PaperTransformer(nnx.Module):
         self.pca = PrincipalComponents(self.access_points, values) if config.components else None
         self.max_tokens = config.max_tokens
         slots, inputs = (config.max_tokens, values) if self.kind == "scans" else (values, 1)
-        self.hidden = self.out = nnx.data(None)
+        self.hidden: Any = nnx.data(None)
         if config.input_net:
             self.hidden = nnx.Linear(inputs, config.width, rngs=rngs)
             self.out = sao.linear(config.width, config.width, config.sao_degree, rngs)
@@ -127,8 +129,8 @@ class PaperTransformer(nnx.Module):
             strength = strength[:, : self.max_tokens]
             return strength[..., None], access_point[:, : self.max_tokens], strength > 0
         shape = len(strength), self.max_tokens if self.kind == "scans" else 1, -1
-        rows = (x.reshape(shape[0] * shape[1], -1) for x in (access_point, strength))
-        dense = scatter(*rows, self.access_points)
+        rows = shape[0] * shape[1], -1
+        dense = scatter(access_point.reshape(rows), strength.reshape(rows), self.access_points)
         x = (dense if self.pca is None else self.pca(dense)).reshape(shape)
         if self.kind == "scans":
             return x, jnp.arange(shape[1])[None], dense.reshape(shape).any(axis=-1)

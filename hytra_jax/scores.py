@@ -31,12 +31,13 @@ def compare(locator: Locator, survey: Survey) -> pd.DataFrame:
 
 
 def summarise(table: pd.DataFrame) -> dict[str, Any]:
-    """Shares from 0 to 1, and 2-D errors over the located scans, right floor or not."""
+    """Shares from 0 to 1, and 2-D errors over the `placed` scans, right floor or not."""
     scores: dict[str, Any] = {"scans": len(table), "located": int((table["status"] == "ok").sum())}
     for level in LEVELS:
         if f"{level}_right" in table:
             scores[f"{level}_accuracy"] = float(table[f"{level}_right"].mean())
     if "error" in table and len(placed := table.dropna(subset="error")):
+        scores["placed"] = len(placed)
         statistics = error_statistics(placed["error"].to_numpy())
         scores |= {f"{name}_error": statistics[name] for name in ("mean", "median", "p75", "p95")}
         if "radius" in placed:

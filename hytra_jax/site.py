@@ -113,11 +113,14 @@ class Site:
         building, floor, room = (_first_spellings(survey, level) for level in LEVELS)
         for level, labels in (("building", building), ("floor", floor)):
             if survey.has(level) and None in labels:
+                first = labels.index(None)
+                scan = survey.labels["scan"][first] if survey.has("scan") else first
                 raise InputError(
-                    f"{labels.count(None)} labelled scans have no {level}, though others have."
-                    f" Fill in the {level} on every row."
+                    f"{labels.count(None)} labelled scans have no {level}, though others have;"
+                    f" the first is scan {scan} (rows count from 0). Fill it in on every row."
                 )
-        rank = {name: n for n, name in enumerate(floor_order({*building, *floor} - {None}))}
+        named = floor_order(filter(None, {*building, *floor}))
+        rank: dict[Label, int] = {name: number for number, name in enumerate(named)}
         pairs = list(zip(building, floor, strict=True))
         floors = tuple(sorted(set(pairs), key=lambda pair: [rank.get(name) for name in pair]))
         index = {pair: number for number, pair in enumerate(floors)}

@@ -20,7 +20,7 @@ class Familiarity(NamedTuple):
     """The least that nearly every surveyed scan heard."""
 
     power: float = 0.0
-    count: float = 0.0
+    readings: float = 0.0
 
     @classmethod
     def of(cls, scans: Scans) -> Self:
@@ -35,5 +35,5 @@ class Familiarity(NamedTuple):
         """
         power, count = _power(known), known.counts
         faint = (power < self.power) & (power < _KNOWN_SHARE * _power(scans))
-        few = (count < min(self.count, 3)) & (count < _KNOWN_SHARE * scans.counts)
+        few = (count < min(self.readings, 3)) & (count < _KNOWN_SHARE * scans.counts)
         return (count > 0) & ~faint & ~few

@@ -49,14 +49,19 @@ _FAINT_DBM, _LOUDEST_DBM = -90.0, -10.0
 _SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson")
 
 
+def survey_files(folder: Path) -> list[Path]:
+    """The tables and logs directly in a folder."""
+    files = [file for file in sorted(folder.glob("[!.]*")) if file.suffix.lower() in _SUFFIXES]
+    if not files:
+        raise InputError(f"{folder} holds no survey: no file ends in {', '.join(_SUFFIXES)}.")
+    return files
+
+
 def read_survey(path: PathLike) -> Survey:
     """Reads scans, with whatever labels they have, from a file or from every table in a folder."""
     path = Path(path)
     if path.is_dir():
-        files = [file for file in sorted(path.glob("[!.]*")) if file.suffix.lower() in _SUFFIXES]
-        if not files:
-            raise InputError(f"{path} holds no survey: no file ends in {', '.join(_SUFFIXES)}.")
-        return Survey.concatenate([read_survey(file) for file in files])
+        return Survey.concatenate([read_survey(file) for file in survey_files(path)])
     if path.suffix.lower().startswith((".json", ".ndjson")) or _holds_json(path):
         return read_find3(path)
     try:

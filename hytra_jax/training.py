@@ -117,6 +117,8 @@ def train_locator(
     """
     check_config(config)
     usable, earlier = _usable(survey), fine_tuning.load_earlier(config)
+    if not survey.has("scan"):  # So that messages and predictions point at the user's own rows.
+        survey = dataclasses.replace(survey, labels=survey.labels.assign(scan=range(len(survey))))
     survey = survey.take(np.flatnonzero(usable)).in_crs(earlier.site.crs if earlier else None)
     everything = survey
     if earlier is not None:
@@ -125,7 +127,7 @@ def train_locator(
     if earlier is not None:
         access_points = sorted({*site.access_points, *earlier.site.access_points})
         site = dataclasses.replace(site, access_points=tuple(access_points))
-    if not head_sizes(site):
+    if max(head_sizes(site).values(), default=0) < 2 and len(site.floors) < 2:
         raise InputError("Every scan has the same label, so there is nothing to tell apart.")
     targets = site.targets(survey)
     if holdout is not None:
@@ -138,13 +140,20 @@ def train_locator(
     if not held.any():
         raise InputError("No scan can be held out. Survey at least five at each room or floor.")
     rest = everything.take(np.setdiff1d(np.arange(len(everything)), np.flatnonzero(held)))
-    scored = np.flatnonzero(comparable(holdout, targets, site.cell_m))
-    held_out = _sample(survey.take(scored), _HOLDOUT_SCANS)
+    scored = comparable(holdout, targets, site.cell_m)
+    inherited = None
+    if earlier is not None:
+        unseen = scored & ~fine_tuning.seen_before(survey.scans, earlier)
+        if unseen.sum() >= min(_FEWEST_SCANS, scored.sum()):
+            scored = unseen
+        else:  # They would flatter the model, so they calibrate nothing.
+            inherited, kind = earlier.calibration, "scans (already seen by the earlier model)"
+    held_out = _sample(survey.take(np.flatnonzero(scored)), _HOLDOUT_SCANS)
 
     probe, locator, histories = _fit_twice(
         Fitter(site, config, earlier, directory), rest, held_out, everything
     )
-    calibration = Calibration.fit(
+    calibration = inherited or Calibration.fit(
         probe.estimator.estimate(probe.known(held_out)), site.targets(held_out)
     )
     split = np.full(len(usable), "unused", object)

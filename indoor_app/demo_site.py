@@ -176,6 +176,6 @@ def _route(
             door_x_m, inward = space.centroid.x, np.sign(space.centroid.y - middle_m)
             outside_m = (door_x_m, middle_m + rng.uniform(-0.6, 0.6), z_m)
             within_m = (door_x_m, middle_m + inward * (_CORRIDOR_M / 2 + 1), z_m)
-            stops_m = [(*xy_m, z_m) for xy_m in _inside(space, 2, rng)]
+            stops_m = [(x_m, y_m, z_m) for x_m, y_m in _inside(space, 2, rng)]
             corners_m += [outside_m, within_m, *stops_m, within_m, outside_m]
     return corners_m

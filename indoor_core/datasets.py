@@ -3,10 +3,10 @@
 import abc
 import contextlib
 import hashlib
-import importlib.metadata
 import importlib.util
 import inspect
 import io
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -34,7 +34,18 @@ def content_sha256(*sources: PathLike) -> str:
     return digest.hexdigest()
 
 
-class FileBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):
+def _code_files(builder: type) -> list[Path]:
+    """The builder's own file, and the packages of it and of its bases down to this one."""
+    methods = filter(inspect.isfunction, vars(builder).values())
+    files = {Path(method.__code__.co_filename) for method in methods}
+    for base in builder.__mro__[: builder.__mro__.index(FileBuilder) + 1]:
+        package = sys.modules.get(base.__module__.partition(".")[0])
+        for folder in getattr(package, "__path__", ()):
+            files.update(Path(folder).rglob("*.py"))
+    return sorted(filter(Path.is_file, files))
+
+
+class FileBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
     """Parses a file or folder once; the prepared copy is keyed by its content.
 
     A subclass gives `features` and `splits`. Make an example a block of many rows, with
@@ -47,15 +58,16 @@ class FileBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):
 
     def __init__(self, source: PathLike) -> None:
         self.source = Path(source)
-        self.sha256 = content_sha256(source)
-        # A new release, or an edit to the builder's own file, may read the same bytes differently.
-        methods = filter(inspect.isfunction, vars(type(self)).values())
-        own = {Path(method.__code__.co_filename) for method in methods}
-        code_sha256 = content_sha256(*sorted(filter(Path.is_file, own)))
-        reader = f"{importlib.metadata.version('hytra-jax')}-{code_sha256[:8]}"
+        self.sha256 = content_sha256(*self.files())
+        # An edit to any code that the builder may call can read the same bytes differently.
+        reader = content_sha256(*_code_files(type(self)))[:8]
         self._root = cache_dir() / "datasets" / f"{self.sha256[:24]}-{reader}"
         # TFDS's default format needs TensorFlow, and its Parquet writer loses records.
         super().__init__(data_dir=self._root, file_format="array_record")
+
+    def files(self) -> list[Path]:
+        """The files or folders that are read, if they are not all of `self.source`."""
+        return [self.source]
 
     @abc.abstractmethod
     def features(self) -> dict[str, Any]:

@@ -44,6 +44,8 @@ def save_model(workdir: PathLike, parts: Mapping[str, ModelPart]) -> None:
         write_json(folder / "model.json", {"format_version": FORMAT_VERSION, "parts": descriptions})
         for name, part in parts.items():
             ocp.PyTreeCheckpointer().save(folder / name, part.arrays)
+            # It holds the absolute path of this folder, which a shared model should not reveal.
+            (folder / name / "commit_success.txt").unlink(missing_ok=True)
 
 
 def _open(directory: PathLike) -> tuple[Path, dict[str, Any]]:

@@ -33,7 +33,7 @@ def new_workdir(name: str) -> Path:
 
 
 def _flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in tree.items():
         flat |= (
             _flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}

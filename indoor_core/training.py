@@ -135,13 +135,18 @@ def fit(task: Task, options: ConfigDict, seed: int, directory: Path | None = Non
     rates = learning_rates(options, task.steps)
     model = nnx.clone(task.model)
     model.train()
-    graph, params, rest = nnx.split(model, nnx.Param, ...)
+    graph = nnx.graphdef(model)
     # Plain lists of arrays halve the cost of calling the step.
-    params, params_def = jax.tree.flatten(params)
-    rest, rest_def = jax.tree.flatten(rest)
+    params, params_def = jax.tree.flatten(nnx.state(model, nnx.Param))
+    rest, rest_def = jax.tree.flatten(nnx.state(model, nnx.Not(nnx.Param)))
 
     def merge(params: list[Array], rest: list[Array]) -> Any:
-        return nnx.merge(graph, params_def.unflatten(params), rest_def.unflatten(rest), copy=True)
+        return nnx.merge(
+            graph,
+            jax.tree.unflatten(params_def, params),
+            jax.tree.unflatten(rest_def, rest),
+            copy=True,
+        )
 
     def evaluating(state: PyTree) -> Any:
         model = merge(*jax.device_put((state["params"], state["rest"]), jax.local_devices()[0]))
@@ -155,7 +160,7 @@ def fit(task: Task, options: ConfigDict, seed: int, directory: Path | None = Non
         model = merge(params, rest)
         loss, scores = task.loss(model, batch, key)
         return loss, (
-            jax.tree.leaves(nnx.split(model, nnx.Param, ...)[2]),
+            jax.tree.leaves(nnx.state(model, nnx.Not(nnx.Param))),
             {"loss": loss, **scores},
         )
 

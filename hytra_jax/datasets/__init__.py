@@ -7,6 +7,7 @@ from ml_collections import ConfigDict
 
 from hytra_jax.datasets.builder import DATASETS, SurveyBuilder, UserSurvey
 from hytra_jax.datasets.tampere import Tampere2017
+from hytra_jax.datasets.uci import UciRooms
 from hytra_jax.datasets.uji import UjiIndoorLoc
 from hytra_jax.survey import LEVELS, Survey
 from indoor_core.errors import InputError
@@ -45,7 +46,7 @@ def load_data(config: ConfigDict) -> Data:
     elif path is None:
         kind = UjiIndoorLoc
     else:
-        kind = next((k for k in (UjiIndoorLoc, Tampere2017) if k.is_at(path)), UserSurvey)
+        kind = next((k for k in (UjiIndoorLoc, Tampere2017, UciRooms) if k.is_at(path)), UserSurvey)
     builder = kind(kind.find(path))
     surveys, sha256 = builder.load_surveys(), builder.sha256
     if config.test_path:

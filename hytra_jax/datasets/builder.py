@@ -12,7 +12,7 @@ import tensorflow_datasets as tfds
 
 from hytra_jax.scans import Scans
 from hytra_jax.survey import NUMBER_COLUMNS, TEXT_COLUMNS, Survey
-from hytra_jax.survey_files import read_survey
+from hytra_jax.survey_files import read_survey, survey_files
 from indoor_core.datasets import Example, FileBuilder
 from indoor_core.errors import InputError
 from indoor_core.registry import Registry
@@ -96,6 +96,9 @@ DATASETS: Registry[type[SurveyBuilder]] = Registry("WiFi data set")
 @DATASETS.register("survey")
 class UserSurvey(SurveyBuilder):
     """A user's own survey, a file or a folder, in any form that `read_survey` takes."""
+
+    def files(self) -> list[Path]:
+        return survey_files(self.source) if self.source.is_dir() else [self.source]
 
     def surveys(self) -> dict[str, Survey]:
         return {"train": read_survey(self.source)}

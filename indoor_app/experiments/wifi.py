@@ -35,7 +35,8 @@ def run(config: ConfigDict, workdir: Path | None, title: str | None = None) -> P
         trained = train_locator(data.train, config, workdir / "training")
         if not has_model(workdir):
             trained.locator.save(workdir)
-        split = pd.DataFrame({"scan": range(len(trained.split)), "split": trained.split})
+        scan = data.train.labels["scan"] if data.train.has("scan") else range(len(data.train))
+        split = pd.DataFrame({"scan": scan, "split": trained.split})
         write_table(split, workdir / "split.csv")
 
         baseline = trained

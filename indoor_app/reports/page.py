@@ -18,7 +18,7 @@ from indoor_core.files import staged
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
 mpl.rcParams.update(
     {
-        "axes.prop_cycle": mpl.cycler(color=COLOURS),
+        "axes.prop_cycle": f"cycler(color={COLOURS})",
         "axes.spines.right": False,
         "axes.spines.top": False,
         "axes.titlesize": 10,

@@ -78,6 +78,16 @@ def test_held_out_phones_are_whole_and_leave_every_floor_surveyed(surveys):
     assert set(split[labels["building"] == "South"]) == {"train"}
 
 
+def test_held_out_predictions_name_the_surveys_own_rows(simulated, hytra, tmp_path):
+    simulated[0].to_csv(tmp_path / "survey.csv", index=False)
+    flags = [f"--config.data.path={tmp_path}", f"--workdir={tmp_path}/run"]
+    for _ in range(2):  # The run's own files, inside the data's folder, are not data.
+        hytra("--config=configs/hytra_hf.py:knn", *flags)
+    split, fixes = (pd.read_csv(tmp_path / "run" / f"{n}.csv") for n in ("split", "predictions"))
+    assert set(split["split"][fixes["scan"]]) == {"holdout"}
+    assert list(simulated[0]["x"][fixes["scan"]]) == list(fixes["true_x"])
+
+
 def test_longitude_and_latitude_come_back(simulated, tmp_path):
     table = simulated[0].rename(columns={"x": "lon", "y": "lat"})
     table["lon"], table["lat"] = 9 + table["lon"] / 66_000, 53.5 + table["lat"] / 111_000

@@ -129,3 +129,9 @@ def test_a_test_set_that_would_mislead_is_refused(tmp_path, name, text, message)
     (tmp_path / name).write_text(text)
     with pytest.raises(InputError, match=message):
         load(path=tmp_path / "survey", test_path=tmp_path / name)
+
+
+def test_real_uci_rooms(real_data):
+    data = load(path=real_data / "uci_wireless/wifi_localization.txt")
+    assert data.test.labels["room"].value_counts().to_dict() == dict.fromkeys("1234", 150)
+    assert set(data.train.scans.counts) == {7}

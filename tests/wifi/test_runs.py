@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hytra_jax import Locator
+from hytra_jax import Locator, Scans
+from hytra_jax.fine_tuning import seen_before
 from indoor_app import cli
 from indoor_core import InputError
 
@@ -151,6 +152,8 @@ def test_fine_tuning_admits_what_is_new_and_keeps_the_rest(run, tables, small_fl
         fixes, table = tuned.locate(as_dicts(table)), table.reset_index()
         assert (fixes["building"] == table["building"]).mean() > 0.97
         assert np.linalg.norm(fixes[["x", "y"]] - table[["x", "y"]], axis=1).mean() < 3
+    assert not seen_before(Scans.from_dicts(as_dicts(tables[1])), tuned).any()
+    assert seen_before(Scans.from_dicts(as_dicts(tables[0])), tuned).all()
     # A fresh network begins far above this.
     history = next((run / "tuned/training/final/checkpoints").glob("*/history/metadata"))
     assert json.loads(history.read_text())[0]["loss/floor"] < 0.5
