@@ -26,21 +26,21 @@ from indoor_app.tracking.survey import between
 MAIN = Path(__file__).parents[1] / "main.py"
 
 
-def command(*flags: object) -> tuple[float, float]:
-    """The seconds and peak megabytes of `hytra track`, start-up included."""
+def command(*flags: object) -> tuple[float, float, float]:
+    """The seconds, CPU seconds and peak megabytes of `hytra track`, start-up included."""
     started_s = time.perf_counter()
     process = subprocess.Popen([sys.executable, MAIN, "track", *map(str, flags), "--overwrite"])
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit("`track` failed.")
-    return time.perf_counter() - started_s, usage.ru_maxrss / 1024
+    return time.perf_counter() - started_s, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
 def folder(model: Path, walks: Path, scratch: Path) -> None:
     """The command on every walk of a folder, and on its first alone."""
     first = indoor_core.find_recordings(walks)[0]
     for given, flags in [(walks, []), (walks, ["--online"]), (first, [])]:
-        taken_s, peak_mb = command(given, f"--model={model}", f"--out={scratch}/out.csv", *flags)
+        taken_s, _, peak_mb = command(given, f"--model={model}", f"--out={scratch}/out.csv", *flags)
         walked_s = sum(np.ptp(t.time_s) for t in indoor_core.read_tracks(scratch / "out.csv"))
         print(
             f"{walked_s:.0f} s of walking {flags}: {taken_s:.1f} s,"
@@ -81,14 +81,14 @@ def long(scratch: Path) -> None:
     trained = tracking.train_venue(survey, tracking.read_plans(scratch, survey), config)
     trained.tracker.save(scratch)
     walk = site.walk(building, [1, 2, 3, 2] * 36, 3, seed=9)
-    for minutes in (1, 20, 60, 180):
+    for minutes in (1, 30, 180):
         part, path = between(walk, 0, 60 * minutes), scratch / f"{minutes}.csv"
         indoor_core.write_recording(part, path)
-        taken_s, peak_mb = command(path, f"--model={scratch}", f"--out={scratch}/out.csv")
+        _, cpu_s, peak_mb = command(path, f"--model={scratch}", f"--out={scratch}/out.csv")
         track = indoor_core.read_track(scratch / "out.csv")
         scores = indoor_core.evaluate_tracks(track, part.truth)
         print(
-            f"{np.ptp(track.time_s) / 60:.0f} min: {taken_s:.1f} s, {peak_mb:.0f} MB, mean error"
+            f"{np.ptp(track.time_s) / 60:.0f} min: {cpu_s:.1f} CPU s, {peak_mb:.0f} MB, mean error"
             f" {scores['mean']:.2f} m, floor right {scores['floor_hit']:.1%} of the time"
         )
 

@@ -248,7 +248,7 @@ def _change_floor(
     gap_m = storey * (walk_map.height_m[towards] - walk_map.height_m[cloud.floor])
     arrived = jnp.abs(climb_m) > 0.6 * jnp.abs(gap_m)
     floor, climb_m = jnp.where(arrived, towards, cloud.floor), climb_m - arrived * gap_m
-    paid = 0.1 * level_s * jnp.minimum(climb_m**2, 4)  # Level walking is done on a floor.
+    paid = 0.1 * level_s * jnp.minimum(climb_m**2, 25)  # Level walking is done on a floor.
 
     # Unsensed changes are tried more often than they happen, and weigh less for it.
     chance = settings.floor_changes_per_s * move.duration_s * jnp.where(has_barometer, 0.01, 1)

@@ -11,6 +11,7 @@ from fusion.map_matching import PARTICLES, Estimates, MapMatcher, Step, match_wa
 from fusion.particles import Fix, MatchSettings
 from hytra_jax.locator import Locator
 from hytra_jax.radio_map import RadioMap
+from hytra_jax.scans import Scans
 from indoor_app.tracking.layout import Layout
 from indoor_app.tracking.sensors import StepMaker
 from indoor_app.tracking.wifi import Wifi, WifiWeights
@@ -187,6 +188,8 @@ class TrackStream:
     ) -> Track:
         """The rows, perhaps none, that these samples complete. A row never changes afterwards."""
         self._require_open()
+        if scans:  # Readings that are not dBm must be refused now, while nothing has changed.
+            Scans.from_dicts(scan.rss_dbm for scan in scans)
         self._walk.maker.put(imu, scans, pressure, fixes)
         return self._rows(finish=False)
 

@@ -138,6 +138,8 @@ def test_a_stream_survives_a_refused_piece(tracker, walk):
         stream.push(first.imu)
     with pytest.raises(InputError, match="one clock"):
         stream.push(scans=[Scan(1.7e9, {"a": -50})])
+    with pytest.raises(InputError, match="dBm"):
+        stream.push(scans=[Scan(6, {"a": 70})])
     assert stream.push(between(walk, 5.01, 8).imu).time_s[-1] == 7.5
 
 
@@ -180,7 +182,7 @@ def test_zero2four_climbs_from_the_ground_to_the_fourth_floor(real_data, tracker
     walk = indoor_core.read_recording(folder / "SensorLog/Zero2fourExperiment")
     fixes = indoor_core.read_track(folder / "SimulationResult/Zero2fourExperiment/Freq5_s_err3.csv")
     fixes = dataclasses.replace(fixes, sigma_m=np.full(len(fixes), 3.0))
-    building = Tracker(Layout.of(read_plans(folder)), tracker.odometer, particles=2048)
+    building = Tracker(Layout.of(read_plans(folder)), tracker.odometer)
     (track,) = building.track([dataclasses.replace(walk, fixes=fixes)])
     floors = track.at(walk.waypoints.time_s).floor.tolist()
     assert floors == ["EG"] * 3 + ["1OG"] * 3 + ["4OG"] * 4
