@@ -13,6 +13,7 @@ from indoor_core.recording_formats.streams import (
     GRAVITY_MPS2,
     MAX_BRIDGED_S,
     Stream,
+    follows_gyroscope,
     make_imu,
     make_pressure,
     points_up,
@@ -67,7 +68,8 @@ def _imu(bundle: Bundle) -> Imu:
     # Some versions alter the quaternion when they standardise; it is used only if it is sound.
     imu = make_imu(bundle.path, acc, gyro, mag)
     wxyz = quaternions.interpolate(imu.time_s, *attitude.tidy())
-    return dataclasses.replace(imu, attitude_wxyz=wxyz) if points_up(wxyz, imu.acc_mps2) else imu
+    sound = points_up(wxyz, imu.acc_mps2) and follows_gyroscope(wxyz, imu.time_s, imu.gyro_radps)
+    return dataclasses.replace(imu, attitude_wxyz=wxyz) if sound else imu
 
 
 def _metadata(bundle: Bundle) -> dict[str, str]:

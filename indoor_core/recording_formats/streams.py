@@ -1,5 +1,6 @@
 """Puts separately stamped sensors on one clock, and refuses values that cannot be right."""
 
+import itertools
 import logging
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -17,6 +18,8 @@ GRAVITY_MPS2 = 9.80665
 MAX_BRIDGED_S = 0.25  # No acceleration is made up across a longer silence.
 _SLOWEST_SAMPLE_S = 0.5
 _STALEST_S = 1.0  # For attitude and magnetic field, which change slowly and may start late.
+_RESTART_S, _RESTART_ROWS = 1.0, 50  # Shuffled or late rows make no such jump, or no such run.
+_TURN_S, _CLEAR_TURN_RAD, _MIN_TURNS = 2.0, 0.5, 3
 _log = logging.getLogger(__name__)
 
 
@@ -83,6 +86,11 @@ def make_imu(
     mag = _optional(name, "magnetometer", mag, time_s)
     attitude = _optional(name, "attitude", attitude, time_s)
     wxyz = None if attitude is None else _upright(name, attitude, time_s, acc_mps2)
+    if wxyz is not None and not follows_gyroscope(wxyz, time_s, gyro_radps):
+        raise InputError(
+            f"{name}: the attitude does not turn as the gyroscope does. It must take the phone's"
+            " frame to the world's, and the gyroscope be in rad/s. Correct or remove the attitude."
+        )
     return Imu(time_s, acc_mps2, gyro_radps, None if mag is None else mag.at(time_s), wxyz)
 
 
@@ -91,6 +99,7 @@ def _required(name: object, sensor: str, stream: Stream | None) -> Stream:
         raise InputError(
             f"{name} has no {sensor} readings. Record both accelerometer and gyroscope."
         )
+    _check_one_clock(name, stream)
     tidy = stream.tidy()
     if 2 * len(tidy.time_s) < len(stream.time_s):
         raise InputError(
@@ -98,6 +107,24 @@ def _required(name: object, sensor: str, stream: Stream | None) -> Stream:
             " digits; a spreadsheet may have rounded them."
         )
     return tidy
+
+
+def _check_one_clock(name: object, stream: Stream) -> None:
+    """Sorting would shuffle together the parts of a walk whose clock started again."""
+    jumps = np.flatnonzero(np.diff(stream.time_s) < -_RESTART_S) + 1
+    edges = np.r_[0, jumps, len(stream.time_s)]
+    runs = (
+        Stream(stream.time_s[start:end], stream.values[start:end]).tidy()
+        for start, end in itertools.pairwise(edges)
+        if len(jumps) and end - start >= _RESTART_ROWS
+    )
+    for first, second in itertools.pairwise(runs):
+        differs = (first.at(second.time_s) != second.values).any(axis=1)
+        if np.sum(differs & first.covers(second.time_s, MAX_BRIDGED_S)) >= _RESTART_ROWS:
+            raise InputError(
+                f"{name}: the clock goes back from {first.time_s[-1]:.3f} to"
+                f" {second.time_s[0]:.3f} s. Save each part as a recording of its own."
+            )
 
 
 def _optional(name: object, sensor: str, stream: Stream | None, at_s: np.ndarray) -> Stream | None:
@@ -158,6 +185,27 @@ def _upright(name: object, attitude: Stream, time_s: np.ndarray, acc: np.ndarray
 def points_up(wxyz: Float64[np.ndarray, "time 4"], acc: Float64[np.ndarray, "time 3"]) -> bool:
     """Whether the attitude turns the mean acceleration to within 45 degrees of the vertical."""
     return bool(quaternions.rotate(wxyz, acc)[:, 2].mean() > GRAVITY_MPS2 * np.sqrt(0.5))
+
+
+def follows_gyroscope(
+    wxyz: Float64[np.ndarray, "time 4"],
+    time_s: Float64[np.ndarray, " time"],
+    gyro_radps: Float64[np.ndarray, "time 3"],
+) -> bool:
+    """Whether the attitude makes most of the gyroscope's clear turns.
+
+    One that is frozen or inverted still points up while the phone is held flat.
+    """
+    step_s = np.diff(time_s)[:, None]
+    spans = np.flatnonzero(np.diff((time_s[:-1] - time_s[0]) // _TURN_S, prepend=-1))
+    stated_rad = 2 * quaternions.multiply(quaternions.conjugate(wxyz[:-1]), wxyz[1:])[:, 1:]
+    stated_rad, sensed_rad = (
+        np.add.reduceat(turn_rad * (step_s <= MAX_BRIDGED_S), spans)
+        for turn_rad in (stated_rad, gyro_radps[1:] * step_s)
+    )
+    square = (sensed_rad**2).sum(axis=1)
+    followed = ((stated_rad * sensed_rad).sum(axis=1) > square / 4)[square > _CLEAR_TURN_RAD**2]
+    return len(followed) < _MIN_TURNS or bool(followed.mean() >= 0.5)
 
 
 def make_pressure(name: object, stream: Stream | None) -> Pressure | None:

@@ -156,3 +156,33 @@ def test_waypoints_without_times_keep_their_order_and_label_nothing(tmp_path):
     waypoints = read_waypoints(tmp_path / "w.waypoints.csv")
     assert np.isnan(waypoints.time_s).all() and waypoints.xy_m[:, 0].tolist() == [5, 0, 5]
     assert read_recording(resting(tmp_path / "w.csv")).waypoints is None
+
+
+def test_a_clock_that_starts_again_is_refused_but_disorder_is_not(tmp_path):
+    rng = np.random.default_rng(0)
+    rows = np.c_[np.arange(500) / 50, rng.normal([0, 0, 9.8, 0, 0, 0], 0.1, (500, 6))]
+
+    def read(rows):
+        pd.DataFrame(rows, columns=HEADER.split(",")).to_csv(tmp_path / "walk.csv", index=False)
+        return read_recording(tmp_path / "walk.csv").imu
+
+    late, pasted_twice = np.r_[:100, 300:500, 100:300], np.r_[:400, 200:500]
+    for order in (rng.permutation(500), late, pasted_twice):
+        np.testing.assert_allclose(read(rows[order]).acc_mps2, rows[:, 1:4])
+    rows[300:, 0] -= 5.993
+    with pytest.raises(InputError, match=r"goes back from 5\.980 to 0\.007"):
+        read(rows)
+
+
+@pytest.mark.parametrize("share", [1, 0, -1], ids=["sound", "frozen", "inverted"])
+def test_the_attitude_must_turn_with_the_gyroscope(tmp_path, share):
+    time_s = np.arange(500) / 50
+    half_rad, zero = share * 0.5 * time_s / 2, 0 * time_s
+    acc, gyro = np.c_[zero, zero, zero + 9.81], np.c_[zero, zero, zero + 0.5]
+    imu = Imu(time_s, acc, gyro, None, np.c_[np.cos(half_rad), zero, zero, np.sin(half_rad)])
+    write_recording(Recording("walk", imu), tmp_path / "walk.csv")
+    if share == 1:
+        assert read_recording(tmp_path / "walk.csv").imu.attitude_wxyz is not None
+    else:
+        with pytest.raises(InputError, match="does not turn as the gyroscope"):
+            read_recording(tmp_path / "walk.csv")
