@@ -25,6 +25,8 @@ _WAYPOINT_M2 = 0.05
 _DRIFT_PER_S = 1e-3  # Variance of the gain.
 _SCALE_VARIANCE = 0.2**2
 _LARGEST_SCALE = 4.0
+_FASTEST_MPS = 10.0
+_MIRROR_MISS_M, _MIRROR_RATIO, _MIRROR_LEGS = 2.0, 4.0, 4
 _OVERHANG_S = 2.0  # A waypoint is often marked just before the sensors start.
 _SEARCH_STEP_M = 0.2
 _BEAM = 200
@@ -51,12 +53,13 @@ class _Walk(NamedTuple):
         return _Walk(time_s, np.interp(time_s, self.time_s, self.place_m), walked_m)
 
 
-def bend_through_waypoints(odometry: Track, waypoints: Track) -> Track:
+def bend_through_waypoints(odometry: Track, waypoints: Track, check_frame: bool = False) -> Track:
     """The walk from the first waypoint to the last, passing exactly through each.
 
     Args:
         odometry: Dead reckoning in any origin and heading.
         waypoints: In the order walked. Times that are NaN are found by `time_waypoints`.
+        check_frame: Refuse waypoints that are too far apart to walk, or clearly mirrored.
 
     Returns:
         A row at each of the odometry's times and at each waypoint's, in the waypoints' frame.
@@ -68,6 +71,8 @@ def bend_through_waypoints(odometry: Track, waypoints: Track) -> Track:
     whole = _Walk.of(odometry)
     walk = whole.at(np.union1d(odometry.time_s[inside & apart], waypoints.time_s))
     marks, surveyed_m = whole.at(waypoints.time_s), waypoints.xy_m @ [1, 1j]
+    if check_frame:
+        _check_frame(marks, surveyed_m)
     gain = _leg_gains(marks, surveyed_m)
     misfit_m = np.diff(surveyed_m) - gain * np.diff(marks.place_m)
     _log.info(
@@ -97,6 +102,28 @@ def _within(waypoints: Track, odometry: Track) -> Track:
     return kept
 
 
+def _check_frame(marks: _Walk, surveyed_m: Complex[np.ndarray, " mark"]) -> None:
+    """Any walk can be bent through waypoints in pixels or centimetres, but it is no truth."""
+    reckoned_m, true_m = np.diff(marks.place_m), np.diff(surveyed_m)
+    length_m, duration_s = np.abs(true_m).sum(), np.ptp(marks.time_s)
+    if length_m > _FASTEST_MPS * duration_s:
+        raise InputError(
+            f"The waypoints lie {length_m:.0f} m along a path, too far to walk in"
+            f" {duration_s:.1f} s. Give them in metres, and check that they are this walk's."
+        )
+    # How far off each corner would take the walker, with the map as it is and mirrored.
+    span_m = np.minimum(np.abs(reckoned_m), np.abs(true_m))
+    turns = np.exp(1j * np.angle(np.stack([true_m, true_m.conj()]) * reckoned_m.conj()))
+    miss_m, mirrored_m = np.abs(np.diff(turns)) * np.minimum(span_m[1:], span_m[:-1])
+    if len(true_m) >= _MIRROR_LEGS and miss_m.mean() > max(
+        _MIRROR_MISS_M, _MIRROR_RATIO * mirrored_m.mean()
+    ):
+        raise InputError(
+            "The waypoints are a mirror image of the walk. Negate y if it counts down a"
+            " picture, swap x and y if north is first, or negate acceleration from iOS."
+        )
+
+
 def _leg_gains(
     marks: _Walk, surveyed_m: Complex[np.ndarray, " mark"]
 ) -> Complex[np.ndarray, " leg"]:
@@ -106,7 +133,7 @@ def _leg_gains(
     weight = span_m**2 / (_NOISE_M2_PER_M * np.diff(marks.walked_m) + _WAYPOINT_M2)
     ratio = np.divide(true_m, reckoned_m, out=np.ones_like(true_m), where=span_m > 0)
     if weight.sum() < 1:
-        _log.info("The waypoints are too close together to fix the heading. Add one further off.")
+        _log.info("The walk moves too little between waypoints to fix the heading.")
     link = 2 / (_DRIFT_PER_S * (marks.time_s[2:] - marks.time_s[:-2]))
     before, after = np.r_[0.0, link], np.r_[link, 0.0]
 

@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> None:
     )
     odometry = reckon(recording)
     try:
-        truth = fusion.bend_through_waypoints(odometry, waypoints)
+        truth = fusion.bend_through_waypoints(odometry, waypoints, check_frame=True)
     except InputError as error:
         raise InputError(f"{table or args.recording}: {error}") from None
     indoor_core.write_tracks(truth, args.out)

@@ -32,6 +32,9 @@ def test_mistakes(hytra, walk):
         hytra("truth", walk)
     with pytest.raises(InputError, match="exists"):
         hytra("truth", walk, f"--out={walk}")
+    walk.with_name("walk.waypoints.csv").write_text("x,y\n0,0\n1200,1200")
+    with pytest.raises(InputError, match=r"waypoints\.csv: .* in metres"):
+        hytra("truth", walk, "--steps")
 
 
 @pytest.mark.parametrize("flags", [["--steps"], []], ids=["steps", "network"])

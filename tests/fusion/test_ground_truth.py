@@ -99,3 +99,12 @@ def test_covers_only_the_waypoints_span_and_keeps_their_floors():
 def test_unusable_waypoints(time_s, message):
     with pytest.raises(InputError, match=message):
         bend_through_waypoints(walk()[1], track(time_s, np.arange(len(time_s))))
+
+
+@pytest.mark.parametrize(("axes", "message"), [(100, "in metres"), ([1, -1], "mirror image")])
+def test_waypoints_in_centimetres_or_counted_down_a_picture(axes, message):
+    truth, odometry, waypoints = walk(drift_radps=0.003)
+    assert worst_m(bend_through_waypoints(odometry, waypoints, check_frame=True), truth) < 1
+    wrong = dataclasses.replace(waypoints, xy_m=waypoints.xy_m * axes)
+    with pytest.raises(InputError, match=message):
+        bend_through_waypoints(odometry, wrong, check_frame=True)
