@@ -76,6 +76,7 @@ def shipped(_: Path) -> list[dict]:
     odometer, held_flat, others = Odometer.load(), _load("ilc_site2").test, _load("oxiod", "ridi")
     cases = [
         ("mall", odometer, held_flat, False),
+        ("mall, turned", odometer, held_flat, True),
         ("mall, Madgwick", odometer.with_attitude("madgwick"), held_flat, True),
     ]
     for placement in sorted({entry.placement for entry in others.train}):

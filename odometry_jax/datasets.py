@@ -198,6 +198,19 @@ def _own(path: str, split_by: str) -> list[Entry]:
     return [entry._replace(person=entry.recording.name) for entry in entries]
 
 
+def _refuse_shared_walks(train: list[Entry], test: list[Entry]) -> None:
+    def by_content(entries: list[Entry]) -> dict[bytes, str]:
+        walks = (entry.recording for entry in entries)
+        return {hashlib.sha256(w.imu.acc_mps2.tobytes()).digest(): w.name for w in walks if w.imu}
+
+    tested, trained = by_content(test), by_content(train)
+    if shared := [key for key in tested if key in trained]:
+        raise InputError(
+            f"The test walk {tested[shared[0]]} would train too, as {trained[shared[0]]}. "
+            "Move the test walks out of the training data."
+        )
+
+
 def load_data(options: ConfigDict) -> Data:
     """The user's `path`, else the `sets`; and the training splits of `mix_with`."""
     if options.split_by not in ("recording", "person"):
@@ -222,6 +235,7 @@ def load_data(options: ConfigDict) -> Data:
     test = [entry for part in parts for entry in part.get("test", [])]
     if options.test_path:
         test = _own(options.test_path, "recording")
+    _refuse_shared_walks(train, test)
     digest = hashlib.sha256()
     for entry in (*train, *test):
         for value in _encode(entry).values():

@@ -132,6 +132,11 @@ class FeatureStream:
         self._unchecked_mps2: list[float] | None = []
         self._restart(np.nan)
 
+    @property
+    def heading_drifts(self) -> bool:
+        """Whether the heading so far is the gyroscope's alone, with nothing to correct its bias."""
+        return self._filter is not None and self._source != "madgwick_compass"
+
     def push(self, imu: Imu) -> Iterator[Stretch]:
         """The new features of each stretch that `imu` touches, in order; some may have no rows."""
         rows = self._rows(imu)

@@ -142,16 +142,14 @@ class OdometryStream:
 
     def __init__(self, odometer: Odometer) -> None:
         self._odometer, self._network = odometer, odometer.network
-        self._features: FeatureStream | None = FeatureStream(
-            self._network.rate_hz, odometer.attitude
-        )
+        self._features = FeatureStream(self._network.rate_hz, odometer.attitude)
+        self._finished = False
         history_steps = math.ceil(safeguards.HISTORY_S / self._network.step_s)
         self._context = max(self._network.context_steps, history_steps)
         # Two sizes of block, so two compilations: one for live use and one for files.
         self._small = bucket(self._context + self._network.lookahead_steps + 8)
         self._large = max(_BLOCK_STEPS, 4 * self._small)
-        cos, sin = (f(odometer.heading_offset_rad or 0.0) for f in (math.cos, math.sin))
-        self._to_map = np.array([[cos, -sin], [sin, cos]])
+        self._to_map_rad = odometer.heading_offset_rad or 0.0
         self._xy_m = np.zeros(2)
         self._start_s: float | None = None
         self._done = 0  # Steps of this stretch that have come out.
@@ -164,11 +162,11 @@ class OdometryStream:
 
     def finish(self) -> Track:
         """Ends the walk, and returns the rows that were waiting for later samples."""
-        stretches, self._features = self._open().finish(), None
+        stretches, self._finished = self._open().finish(), True
         return _joined([*self._advance(stretches), *self._steps(waiting=0)])
 
     def _open(self) -> FeatureStream:
-        if self._features is None:
+        if self._finished:
             raise InputError("This stream has finished. Call `stream()` for another walk.")
         return self._features
 
@@ -203,24 +201,29 @@ class OdometryStream:
 
     def _guarded_motion(
         self, block: Features, size: int, wanted: slice
-    ) -> tuple[np.ndarray, np.ndarray]:
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         odometer = self._odometer
         velocity_mps, spread_m2ps = (part[wanted] for part in odometer._predict(block, size))
         carriage = safeguards.describe_carriage(block, self._network)
-        resting, rolling, style = (part[wanted] for part in carriage)
+        resting, rolling, style, false_turn_rad = (part[wanted] for part in carriage)
         spread_m2ps = odometer.spread_scale * spread_m2ps
         if odometer.familiar is not None:
             doubt = np.maximum(safeguards.novelty(style, odometer.familiar), rolling)
             spread_m2ps += safeguards.UNFAMILIAR_SPREAD_M2PS * doubt[:, None, None] * np.eye(2)
         velocity_mps[resting], spread_m2ps[resting] = 0.0, _REST_SPREAD_M2PS * np.eye(2)
-        return velocity_mps, spread_m2ps
+        return velocity_mps, spread_m2ps, false_turn_rad * self._features.heading_drifts
 
-    def _integrate(self, velocity_mps: np.ndarray, spread_m2ps: np.ndarray) -> Track:
+    def _integrate(
+        self, velocity_mps: np.ndarray, spread_m2ps: np.ndarray, false_turn_rad: np.ndarray
+    ) -> Track:
         assert self._start_s is not None
-        network, turn = self._network, self._to_map
+        network, angle_rad = self._network, self._to_map_rad - np.cumsum(false_turn_rad)
+        cos, sin, self._to_map_rad = np.cos(angle_rad), np.sin(angle_rad), float(angle_rad[-1])
+        turn = np.c_[cos, -sin, sin, cos].reshape(-1, 2, 2)
         number = self._done + 1 + np.arange(len(velocity_mps))
-        xy_m = self._xy_m + np.cumsum(velocity_mps @ turn.T, axis=0) * network.step_s
+        moves_m = np.einsum("sij,sj->si", turn, velocity_mps) * network.step_s
+        xy_m = self._xy_m + np.cumsum(moves_m, axis=0)
         self._done, self._xy_m = int(number[-1]), xy_m[-1].copy()
         time_s = self._start_s + number * network.stride / network.rate_hz
-        cov_m2 = turn @ spread_m2ps @ turn.T * network.step_s
+        cov_m2 = turn @ spread_m2ps @ turn.swapaxes(1, 2) * network.step_s
         return Track(time_s, xy_m, step_cov_m2=(cov_m2 + cov_m2.swapaxes(1, 2)) / 2)

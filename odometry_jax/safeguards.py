@@ -30,11 +30,13 @@ class Carriage(NamedTuple):
         resting: Whether it lies still.
         rolling: Whether it moves without rocking, as on wheels, where no step shows the speed.
         style: Its tilt, and how hard it bounces and rocks, in units of a noticeable difference.
+        false_turn_rad: The turn about the vertical that the gyroscope's bias makes at rest.
     """
 
     resting: Bool[np.ndarray, " steps"]
     rolling: Bool[np.ndarray, " steps"]
     style: Float[np.ndarray, "steps 5"]
+    false_turn_rad: Float[np.ndarray, " steps"]
 
 
 def describe_carriage(features: Features, network: VelocityNetwork) -> Carriage:
@@ -51,14 +53,16 @@ def describe_carriage(features: Features, network: VelocityNetwork) -> Carriage:
         mean, square = np.hsplit((sums[end] - sums[start]) / (end - start)[:, None], 2)
         return mean, np.maximum(square - mean**2, 0)
 
-    _, variance = mean_and_variance(_REST_S)
+    mean, variance = mean_and_variance(_REST_S)
     resting = variance[:, ACC].sum(axis=1) < _REST_ACC_MPS2**2
     resting &= variance[:, GYRO].sum(axis=1) < _REST_GYRO_RADPS**2
+    biased = resting & (np.abs(mean[:, 5]) < _REST_GYRO_RADPS)
     mean, variance = mean_and_variance(HISTORY_S)
     up = np.c_[np.abs(mean[:, 6]), mean[:, 7:]]  # Left and right are alike.
     shake = np.sqrt(np.c_[variance[:, 2], variance[:, 3] + variance[:, 4]]) + _SHAKE_FLOOR
     rolling = ~resting & (variance[:, 3] + variance[:, 4] < _ROLLING_GYRO_RADPS**2)
-    return Carriage(resting, rolling, np.c_[up / _TILT_CELL, np.log(shake) / _LOG_SHAKE_CELL])
+    style = np.c_[up / _TILT_CELL, np.log(shake) / _LOG_SHAKE_CELL]
+    return Carriage(resting, rolling, style, biased * signals[:, 5] * network.step_s)
 
 
 def common_styles(stretches: Iterable[Features], network: VelocityNetwork) -> Styles:

@@ -41,6 +41,13 @@ def test_edited_waypoints_are_noticed(folder, path):
     assert load_data(options(path=str(folder / path))).sha256 != before.sha256
 
 
+@pytest.mark.parametrize("test_path", ["bö", "bö/walk.csv"])
+def test_a_test_walk_never_trains(folder, test_path):
+    assert len(load_data(options(path=str(folder / "ana"), test_path=str(folder / test_path))).test)
+    with pytest.raises(InputError, match="would train too, as bö/walk"):
+        load_data(options(path=str(folder), test_path=str(folder / test_path)))
+
+
 def test_sets_mix_by_weight(folder):
     mixed = options(path=str(folder), mix_with=("simulated",), simulated_walks=2, weights=(3, 1))
     entries = load_data(mixed).train

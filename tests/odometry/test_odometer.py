@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from indoor_core import Imu, InputError, Recording, evaluate_tracks
+from indoor_core import Imu, InputError, Recording, Track, evaluate_tracks
+from indoor_core.simulators.gait import simulate_walk
 from odometry_jax import Odometer, Stride, count_steps, fit_stride
 from odometry_jax.odometer import SHIPPED
 
@@ -94,6 +95,16 @@ def test_a_phone_at_rest_does_not_drift(shipped, seed):
     gyro = rng.normal([0.01, -0.005, 0.008], 0.01, (count, 3))
     track = shipped.track(Recording("table", Imu(np.arange(count) / 100, acc, gyro)))
     assert np.abs(track.xy_m).max() < 0.01 and track.step_cov_m2.sum(axis=0).max() < 0.01
+
+
+def test_the_gyroscopes_bias_does_not_turn_a_phone_at_rest(shipped, edit):
+    path = Track(np.array([0, 10, 190, 200.0]), np.array([[0, 0], [0, 13], [0, 13], [0, 26.0]]))
+    walk = edit(simulate_walk(path), attitude_wxyz=None)
+    rest = slice(600, 9400)
+    walk.imu.acc_mps2[rest] = walk.imu.acc_mps2[rest.start]
+    walk.imu.gyro_radps[rest] = 0.008 * walk.imu.acc_mps2[rest.start] / 9.81  # 80 degrees in all.
+    before, _, after = np.diff(shipped.track(walk).at(path.time_s).xy_m @ (1, 1j))
+    assert abs(np.angle(after / before, deg=True)) < 15
 
 
 def test_the_covariance_grows_where_the_weights_were_not_measured(shipped, make_walk):
