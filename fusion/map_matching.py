@@ -49,7 +49,7 @@ def make_walk_map(
     x, y = np.moveaxis(index.clip(0, np.subtract(cost.shape[1:], 1)), -1, 0)
     prior = np.exp(-steps.COST_UNIT * cost[lattice.floor[:, None], x, y]).mean(axis=1)
     log_prior = np.log(prior / prior.sum())
-    return jax.device_put(WalkMap(cost, cost_cell_m, lattice, log_prior, np.asarray(height_m)))
+    return WalkMap(*jax.device_put((cost, cost_cell_m, lattice, log_prior, np.asarray(height_m))))
 
 
 def check_particles(count: int) -> None:
@@ -68,7 +68,7 @@ class _Past(NamedTuple):
     floor: Int[Array, " particle"]
     turn_rad: Float[Array, " particle"]
     log_weight: Float[Array, " particle"]
-    parent: Int[Array, " particle"]
+    parent: Int[Array, " particle"] | None
 
 
 class MapMatcher:

@@ -158,10 +158,10 @@ class _Dice:
         return jnp.stack([self.normal(), self.normal()])
 
 
-def _look_up(grid: Array, floor: Array, index: Int[Array, "2 ..."]) -> Array:
+def _look_up(grid: Array | np.ndarray, floor: Array, index: Int[Array, "2 ..."]) -> Array:
     _, width, depth = grid.shape
     flat = (floor * width + index[0].clip(0, width - 1)) * depth + index[1].clip(0, depth - 1)
-    return grid.ravel().at[flat].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    return jnp.ravel(grid).at[flat].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def _cost_at(walk_map: WalkMap, floor: Array, xy_m: Float[Array, "2 ..."]) -> Array:
@@ -169,7 +169,7 @@ def _cost_at(walk_map: WalkMap, floor: Array, xy_m: Float[Array, "2 ..."]) -> Ar
     return _look_up(walk_map.cost, floor, (xy_m / walk_map.cost_cell_m).astype(int)).astype(int)
 
 
-def _on_map(cloud: Particles, odometry_m: Float[Array, " 2"]) -> Float[Array, "2 particle"]:
+def _on_map(cloud: Particles, odometry_m: Float[np.ndarray, " 2"]) -> Float[Array, "2 particle"]:
     cos, sin = (jnp.exp(cloud.log_scale) * f(cloud.turn_rad) for f in (jnp.cos, jnp.sin))
     x_m, y_m = odometry_m
     return jnp.stack([cos * x_m - sin * y_m, sin * x_m + cos * y_m])
@@ -220,7 +220,8 @@ def _walk(
         return [_cost_at(walk_map, cloud.floor, from_m + share * by_m) for share in shares]
 
     def entered(*cost: Array) -> Array:
-        return sum(jnp.maximum(after - before, 0) for before, after in itertools.pairwise(cost))
+        rises = (jnp.maximum(after - before, 0) for before, after in itertools.pairwise(cost))
+        return functools.reduce(jnp.add, rises)
 
     step_m = _on_map(cloud, move.xy_m)
     xy_m, cost = cloud.xy_m + step_m, costs(cloud.xy_m, step_m, _SAMPLES_A_MOVE)
@@ -292,11 +293,12 @@ def _log_likelihood(cloud: Particles, seen: Likelihood | Fix, lattice: Lattice) 
         return jnp.maximum(log_p, -_MOST_NATS_A_FIX)
     place = xy_m / lattice.cell_m - 0.5
     corner, log_p = jnp.floor(place), jnp.append(seen.log_p, seen.log_p.min())  # Cell -1.
-    return sum(
+    shares = (
         (1 - jnp.abs(place - near)).prod(axis=0)
         * log_p[_look_up(lattice.number, cloud.floor, near.astype(int))]
         for near in corner + np.array([[0, 0], [0, 1], [1, 0], [1, 1]], np.float32)[..., None]
     )
+    return functools.reduce(jnp.add, shares)
 
 
 def _born(

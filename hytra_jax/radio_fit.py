@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jaxtyping import Array, Float, Float32, Int
+from jaxtyping import Array, Float, Int
 
 from hytra_jax.radio_map import RadioMap, log_heard, reading_dbm
 from hytra_jax.radios import by_radio, group_radios
@@ -39,10 +39,10 @@ class Shadowing(NamedTuple):
 class _Spots(NamedTuple):
     """The survey pooled in small squares. Padding has a `weight` and a `heard` of 0."""
 
-    xyz_m: Float32[np.ndarray, "spot 3"]
-    weight: Float32[np.ndarray, " spot"]
-    heard: Float32[np.ndarray, "spot radio"]
-    rss_dbm: Float32[np.ndarray, "spot radio"]
+    xyz_m: Float[Array, "spot 3"]
+    weight: Float[Array, " spot"]
+    heard: Float[Array, "spot radio"]
+    rss_dbm: Float[Array, "spot radio"]
 
 
 class _PathLoss(NamedTuple):
@@ -166,7 +166,7 @@ def _pool(scans: Scans, xyz_m: Float[np.ndarray, "scan 3"], radio_of: dict[str, 
     mean_dbm = np.where(count > 0, sum_dbm / count.clip(1), -100)
     columns = centre_m, np.sqrt(size), count / np.sqrt(size)[:, None], mean_dbm
     rows = min(bucket(len(size), 256), -(-len(size) // 256) * 256)
-    return _Spots(*(pad_to(values.astype(np.float32), rows) for values in columns))
+    return _Spots(*(jax.device_put(pad_to(values.astype(np.float32), rows)) for values in columns))
 
 
 def fit_radio_map(
@@ -193,7 +193,7 @@ def fit_radio_map(
         raise InputError("No access point was heard three times. Survey for longer.")
     spots = _pool(scans, xyz_m, radio_of)
     real = spots.weight > 0
-    batches = np.random.default_rng(seed).integers(real.sum(), size=(_STEPS, _BATCH))
+    batches = np.random.default_rng(seed).integers(int(real.sum()), size=(_STEPS, _BATCH))
     model = _fit_path_loss(spots, batches)
     fitted = (spots.xyz_m, real, model, _fit_shadowing(spots, model, shadowing), shadowing)
     count = len(cells_xyz_m)

@@ -84,7 +84,7 @@ class Layout:
                 zones[index] = plan.zones(grid._replace(corner_m=origin_m[index]))
         walked = _squares(walked_m, origin_m, grid.cell_m, zones.shape)
         cost = np.array([_cost(*pair, grid.cell_m) for pair in zip(zones, walked, strict=True)])
-        known = walked.any(axis=0) if walked.any() else (zones != Zone.OUTSIDE).any(axis=0)
+        known = (walked if walked.any() else zones != Zone.OUTSIDE).max(axis=0)
         lattice = _lattice(known, grid.cell_m, len(floors))
         height_m = np.array([heights_m[f] for f in floors]) if heights_m else _heights_m(floors)
         projections = [path.crs for path in paths] + [plan.crs for plan in plans.values()]
