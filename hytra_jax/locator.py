@@ -137,7 +137,7 @@ class Locator:
         blank = np.where(ok, 0.0, np.nan)
         if len(site.place_floor):
             xy_m = (site.origin_m + estimate.xy_m + blank[:, None]).round(3)
-            spread_m = estimate.spread_m + blank
+            spread_m = estimate.spread_m * self.familiarity.doubt(known) + blank
             columns["x"], columns["y"] = xy_m.T
             columns["sigma"] = (spread_m * self.calibration.sigma_scale).round(3)
             columns["radius"] = (spread_m * self.calibration.radius_scale).round(3)

@@ -27,6 +27,10 @@ class Familiarity(NamedTuple):
         """Measures a survey."""
         return cls(*(float(np.quantile(x, _RAREST)) for x in (_power(scans), scans.counts)))
 
+    def doubt(self, known: Scans) -> Float[np.ndarray, " scan"]:
+        """A factor on the spread of scans with fewer readings than calibration could have met."""
+        return np.sqrt(np.maximum(self.readings / known.counts.clip(1), 1))
+
     def accepts(self, scans: Scans, known: Scans) -> Bool[np.ndarray, " scan"]:
         """False if nothing is known, or if what is known is both unusually little and swamped.
 
