@@ -1,21 +1,17 @@
-from .ground_truth import (
-    bend_through_waypoints as bend_through_waypoints,
-    time_waypoints as time_waypoints,
-)
-from .fusing import Fused as Fused, fuse as fuse, fuse_all as fuse_all
-from .kalman import (
-    LinearModel as LinearModel,
-    Posterior as Posterior,
-    kalman_filter as kalman_filter,
-    kalman_smoother as kalman_smoother,
-)
+from .fusing import Fused as Fused
+from .fusing import fuse as fuse
+from .fusing import fuse_all as fuse_all
+from .ground_truth import bend_through_waypoints as bend_through_waypoints
+from .ground_truth import time_waypoints as time_waypoints
+from .kalman import LinearModel as LinearModel
+from .kalman import Posterior as Posterior
+from .kalman import kalman_filter as kalman_filter
+from .kalman import kalman_smoother as kalman_smoother
 from .l5in import l5in_filter as l5in_filter
+from .map_matching import MapMatcher as MapMatcher
+from .map_matching import Step as Step
+from .map_matching import make_walk_map as make_walk_map
+from .map_matching import match_walks as match_walks
 from .noise import Noise as Noise
 from .online import OnlineFuser as OnlineFuser
-from .map_matching import (
-    MapMatcher as MapMatcher,
-    Step as Step,
-    make_walk_map as make_walk_map,
-    match_walks as match_walks,
-)
 from .particles import MatchSettings as MatchSettings

@@ -5,11 +5,11 @@ from .encoders import ENCODERS as ENCODERS
 from .encoders import Encoded as Encoded
 from .locator import Locator as Locator
 from .network import NETWORKS as NETWORKS
+from .radio_fit import fit_radio_map as fit_radio_map
+from .radio_map import RadioMap as RadioMap
 from .scans import Scans as Scans
 from .survey import Survey as Survey
 from .survey_files import read_scans as read_scans
 from .survey_files import read_survey as read_survey
 from .training import train_locator as train_locator
 from .walk_scans import fresh_scans as fresh_scans
-from .radio_fit import fit_radio_map as fit_radio_map
-from .radio_map import RadioMap as RadioMap

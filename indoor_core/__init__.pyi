@@ -1,19 +1,19 @@
 from .errors import InputError as InputError
-from .recording import Imu as Imu, Recording as Recording, Scan as Scan
-from .track import Track as Track
-from .tables import Table as Table, read_table as read_table, write_table as write_table
 from .floor_plan import FloorPlan as FloorPlan
 from .metrics import evaluate_tracks as evaluate_tracks
-from .track_files import (
-    read_track as read_track,
-    read_tracks as read_tracks,
-    write_tracks as write_tracks,
-)
+from .recording import Imu as Imu
 from .recording import Pressure as Pressure
-from .recording_formats import (
-    find_recordings as find_recordings,
-    is_recording as is_recording,
-    read_recording as read_recording,
-)
+from .recording import Recording as Recording
+from .recording import Scan as Scan
+from .recording_formats import find_recordings as find_recordings
+from .recording_formats import is_recording as is_recording
+from .recording_formats import read_recording as read_recording
 from .recording_formats.plain import write_recording as write_recording
 from .recording_formats.waypoints import read_waypoints as read_waypoints
+from .tables import Table as Table
+from .tables import read_table as read_table
+from .tables import write_table as write_table
+from .track import Track as Track
+from .track_files import read_track as read_track
+from .track_files import read_tracks as read_tracks
+from .track_files import write_tracks as write_tracks

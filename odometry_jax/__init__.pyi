@@ -1,6 +1,11 @@
 from .attitude import madgwick as madgwick
 from .config import default_config as default_config
-from .networks import NETWORKS as NETWORKS, Motion as Motion, VelocityNetwork as VelocityNetwork
-from .odometer import Odometer as Odometer, OdometryStream as OdometryStream
-from .steps import Stride as Stride, count_steps as count_steps, fit_stride as fit_stride
+from .networks import NETWORKS as NETWORKS
+from .networks import Motion as Motion
+from .networks import VelocityNetwork as VelocityNetwork
+from .odometer import Odometer as Odometer
+from .odometer import OdometryStream as OdometryStream
+from .steps import Stride as Stride
+from .steps import count_steps as count_steps
+from .steps import fit_stride as fit_stride
 from .training import train_odometer as train_odometer

@@ -5,6 +5,7 @@ samples were cut into pieces.
 """
 
 import bisect
+import dataclasses
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -190,7 +191,7 @@ class StepMaker:
         fixes, layout = fixes.tidy(simultaneous=True), self._layout
         if fixes.crs and layout.crs:
             xy_m = geo.reproject(fixes.xy_m, fixes.crs, layout.crs)
-            fixes = Track(**vars(fixes) | {"xy_m": xy_m})
+            fixes = dataclasses.replace(fixes, xy_m=xy_m)
         due_s = fixes.time_s
         if fixes.received_s is not None and not self._hindsight:
             due_s = np.fmax(fixes.received_s, due_s)
@@ -227,7 +228,7 @@ class StepMaker:
         move = Move(
             STEP_S, np.array([x_m, y_m]), variance_m2, blind_s, *self._barometer.step(time_s)
         )
-        seen = [*self._likelihood(time_s), *self._fix(time_s)]
+        seen: list[Likelihood | Fix] = [*self._likelihood(time_s), *self._fix(time_s)]
         return Step(move, seen, bool(self._odometry.first_compass_s <= time_s + LOOKAHEAD_S))
 
     def _likelihood(self, time_s: float) -> Iterator[Likelihood]:
@@ -255,5 +256,5 @@ class StepMaker:
             since = self._odometry.at(rows[:, 1]) @ weight - self._sums
             blind_s = max(time_s - weight @ rows[:, 1] + since[3], 0)
             sigma_m = math.hypot(weight @ rows[:, 4], _TYPICAL_SPEED_MPS * blind_s)
-            xy_m, offset_m = np.float32(weight @ rows[:, 2:4]), np.float32(since[:2])
-            yield Fix(xy_m, np.float32(sigma_m), np.int32(rows[:, 5].max()), offset_m)
+            xy_m, offset_m = (weight @ rows[:, 2:4]).astype("f4"), since[:2].astype("f4")
+            yield Fix(xy_m, sigma_m, int(rows[:, 5].max()), offset_m)

@@ -108,7 +108,7 @@ class Wifi:
     @functools.cached_property
     def _cells(self) -> _Cells:
         place_floor = self.locator.site.place_floor
-        return jax.device_put(_Cells(self.nearest, self.radio_map.doubt, place_floor))
+        return _Cells(*jax.device_put((self.nearest, self.radio_map.doubt, place_floor)))
 
     def log_likelihood(self, scan: Scan, novelty: float = 1.0) -> Float[Array, " cell"] | None:
         """Up to a constant; None if the scan heard nothing that the survey did."""
@@ -116,5 +116,5 @@ class Wifi:
         if (mapped := self.radio_map.log_likelihood(scans)) is None:
             return None
         located, weights = self.locator.place_log_probability(scans)[0], self.weights
-        packed = np.float32([*weights[:3], weights.most, novelty])
+        packed = np.array([*weights[:3], weights.most, novelty], np.float32)
         return _pool(mapped, located, self._cells, packed, len(self.locator.site.floors))
