@@ -3,7 +3,7 @@
 A phone reports its whole cache, so about half of a report repeats earlier ones.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -23,12 +23,14 @@ class FreshReadings:
     def __init__(self) -> None:
         self._seen_s: dict[str, float] = {}
         self._previous: Scan | None = None
+        self._listed_dbm: Mapping[str, float] = {}
 
     def __call__(self, report: Scan) -> Scan:
         """The fresh readings, perhaps none, stamped with their median last-seen time."""
         previous, self._previous = self._previous, report
         if report.last_seen_s is None:  # Then only a list that has not changed at all is stale.
-            repeated = previous is not None and previous.rss_dbm == report.rss_dbm
+            repeated = report.rss_dbm == self._listed_dbm
+            self._listed_dbm = report.rss_dbm or self._listed_dbm  # Throttling yields empty ones.
             return Scan(report.time_s, {} if repeated else report.rss_dbm)
         pause_s = 0.0 if previous is None else report.time_s - previous.time_s
         oldest_s = report.time_s - float(np.clip(pause_s, *_AGE_LIMITS_S))

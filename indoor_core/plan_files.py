@@ -16,6 +16,7 @@ from indoor_core.plan_zones import ImagePlan, Plan, VectorPlan, Zone
 from indoor_core.tables import read_table
 
 MAX_PIXELS = 80_000_000
+_MOST_MISS_SHARE = 0.1  # Of the farthest control point's distance from their middle.
 _POINTS_SUFFIX = ".points.csv"
 _IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp")
 _PLAN_WORDS = re.compile(
@@ -52,6 +53,12 @@ def _read_image(path: Path, crs: str | None) -> ImagePlan:
     if not np.isfinite([source, target]).all() or min(len(set(source)), len(set(target))) < 2:
         raise InputError(f"{table.name} needs two different points, each with all four numbers.")
     pixel_m, origin_m = np.linalg.lstsq(np.vander(source, 2), target)[0]
+    miss_m = np.abs(origin_m + pixel_m * source - target).max()
+    if miss_m > _MOST_MISS_SHARE * np.abs(target - target.mean()).max():
+        raise InputError(
+            f"The points of {table.name} disagree by {miss_m:.1f} m. Check each, and that y lies"
+            " anticlockwise of x, as on a map."
+        )
     try:
         with Image.open(path) as image:
             if image.width * image.height > MAX_PIXELS:

@@ -28,7 +28,7 @@ class Zone(enum.IntEnum):
 _TYPE_KEYS = ("type", "ifc_class", "indoor", "class", "kind", "category", "usage")
 # The first that matches decides. Polygons are painted from the last kind to the first.
 _KINDS = (
-    (r"door|entrance|opening|tür", Zone.OPEN),
+    (r"(?<!in)(?<!out)door|entrance|opening|tür", Zone.OPEN),
     (r"wall(?!way)|column|pillar|fa[cçs]+ade|wand", Zone.WALL),
     (r"stair|steps|lift|elevator|escalator|ramp|treppe|aufzug", Zone.OPEN),
     (r"furniture|void|obstacle", Zone.BLOCK),

@@ -44,6 +44,8 @@ def run(config: ConfigDict, workdir: Path | None) -> dict[str, Any]:
     started_s, (folder, test_folder) = time.perf_counter(), _folders(config.data)
     if test_folder and test_folder.resolve().is_relative_to(folder.resolve()):
         raise InputError(f"{test_folder} is inside {folder}, so it would train too. Move it out.")
+    if test_folder and folder.resolve().is_relative_to(test_folder.resolve()):
+        raise InputError(f"{folder} is inside {test_folder}, so it would test too. Move it out.")
     if workdir and workdir.resolve().is_relative_to(folder.resolve()):
         raise InputError(f"{workdir} is inside the survey's folder. Choose another --workdir.")
     walks = read_walks(folder)

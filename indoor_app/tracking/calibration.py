@@ -13,6 +13,7 @@ from indoor_app.tracking.layout import Layout
 from indoor_app.tracking.survey import as_track
 from indoor_app.tracking.tracker import LEAST_SIGMA_M, SigmaScales, Tracker
 from indoor_app.tracking.walks import marks_of
+from indoor_core.errors import InputError
 from indoor_core.metrics import radius_in_sigmas
 from indoor_core.recording import Recording
 from indoor_core.track import Track
@@ -21,7 +22,27 @@ from odometry_jax.labels import labels_of, paired_moves
 
 _log = logging.getLogger(__name__)
 _MOST_SCANS, _MOST_SECONDS = 1000, 2400.0
+_LEAST_MIRRORED_M = 50.0
 _CLEAR_GAIN = 0.97  # A few walks are noisy, so a default stays unless it is beaten by this much.
+
+
+def require_unmirrored(walks: Sequence[tuple[Recording, Track]]) -> None:
+    """Refuses a survey whose waypoints fit the odometry well, but only in a mirror."""
+    fits_m2, walked_m = np.zeros(3), 0.0
+    for walk, odometry in walks:
+        if len(marks_of(walk)) > 1:
+            moves = paired_moves(odometry, labels_of(walk))
+            given, mirrored = (
+                moves.estimate_m.conj() * m for m in (moves.label_m, moves.label_m.conj())
+            )
+            fits_m2 += np.array([abs(given.sum()), abs(mirrored.sum()), np.abs(given).sum()])
+            walked_m += float(np.abs(moves.estimate_m).sum())
+    given_m2, mirrored_m2, perfect_m2 = fits_m2
+    if walked_m > _LEAST_MIRRORED_M and mirrored_m2 > max(1.1 * given_m2, 0.85 * perfect_m2):
+        raise InputError(
+            "The waypoints are a mirror image of the walks. Negate y if it counts down a picture,"
+            " or swap x and y if north is first, in the waypoints and the plans."
+        )
 
 
 def odometry_settings(walks: Sequence[tuple[Recording, Track]]) -> MatchSettings:

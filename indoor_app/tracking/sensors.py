@@ -30,6 +30,7 @@ FIX_SIGMA_M = 1.5  # Of a fix that does not state its own.
 _IMU_PATIENCE_S = 2.0  # How long a step waits for an IMU that lags behind the other sensors.
 _HISTORY_S = 30.0
 _SHARPEST_FIX_M, _TYPICAL_SPEED_MPS = 0.3, 1.0
+_FARTHEST_FIX_M = 1000.0  # Fixes that are all farther from the map are in another frame.
 _SCALE_HEIGHT_M = 8600.0  # Of air at room temperature.
 _CLIMBING_MPS = 0.1
 
@@ -198,7 +199,15 @@ class StepMaker:
         sigma_m = np.full(len(fixes), np.nan) if fixes.sigma_m is None else fixes.sigma_m
         sigma_m = np.where(np.isfinite(sigma_m), sigma_m, FIX_SIGMA_M).clip(_SHARPEST_FIX_M)
         floor = layout.floor_index(fixes.floor, len(fixes))
-        return np.c_[due_s, fixes.time_s, layout.inside_m(fixes)[:, :2], sigma_m, floor]
+        xy_m = layout.inside_m(fixes)[:, :2]
+        size_m = np.multiply(layout.cost.shape[1:], layout.square_m)
+        off_m = np.hypot(*(xy_m - xy_m.clip(0, size_m)).T)
+        if len(off_m) and off_m.min() > _FARTHEST_FIX_M:
+            raise InputError(
+                f"The nearest fix lies {off_m.min():,.0f} m outside the venue. Give fixes in the"
+                " frame of its waypoints and plans."
+            )
+        return np.c_[due_s, fixes.time_s, xy_m, sigma_m, floor]
 
     def steps(self, finish: bool = False) -> Iterator[tuple[float, Step]]:
         """Each step that is ready, with the time of its end; with `finish`, all that are left."""

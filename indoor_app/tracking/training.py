@@ -137,7 +137,9 @@ def train_venue(
     )
     odometry = [odometer.track(w) if w.imu and len(w.imu.time_s) > 1 else None for w in walks]
     pairs = list(zip(walks, odometry, strict=True))
-    settings = calibration.odometry_settings([(walk, track) for walk, track in pairs if track])
+    reckoned = [(walk, track) for walk, track in pairs if track]
+    calibration.require_unmirrored(reckoned)
+    settings = calibration.odometry_settings(reckoned)
     if heights_known:
         settings = settings._replace(storey_spread=_MEASURED_STOREY_SPREAD)
     tracker = Tracker(layout, odometer, None, settings, particles=config.particles)
