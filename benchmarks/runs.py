@@ -1,9 +1,9 @@
-"""Training runs for the benchmarks, each in a process of its own, and printing their tables."""
+"""Commands for the benchmarks, each in a process of its own, and printing their tables."""
 
 import json
-import os
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -12,21 +12,34 @@ from typing import Any
 _MAIN = Path(__file__).parents[1] / "main.py"
 
 
-def train(config: str, workdir: Path, *flags: str) -> dict[str, Any]:
-    """Runs or resumes `train`, unless it has finished, and returns its metrics and its cost."""
-    ledger = workdir.with_name(f"{workdir.name}.cost.json")
-    cost = json.loads(ledger.read_text()) if ledger.exists() else {"cpu_s": 0, "wall_s": 0}
-    if not (workdir / "report.html").exists():
-        workdir.parent.mkdir(parents=True, exist_ok=True)
-        command = [sys.executable, str(_MAIN), f"--config={config}", f"--workdir={workdir}", *flags]
-        start_s, process = time.perf_counter(), subprocess.Popen(command)
-        _, status, usage = os.wait4(process.pid, 0)
-        cost["cpu_s"] += usage.ru_utime + usage.ru_stime
-        cost["wall_s"] += time.perf_counter() - start_s
-        cost["peak_gb"] = usage.ru_maxrss * 1024 / 1e9
-        ledger.write_text(json.dumps(cost))
-        if status:
+# A child starts with its parent's peak memory, so a small process stands between the two.
+_METER = """
+import json, os, subprocess, sys
+_, status, usage = os.wait4(subprocess.Popen(sys.argv[2:]).pid, 0)
+cost = {"cpu_s": usage.ru_utime + usage.ru_stime, "peak_gb": usage.ru_maxrss * 1024 / 1e9}
+with open(sys.argv[1], "w") as file:
+    json.dump(cost, file)
+sys.exit(bool(status))
+"""
+
+
+def measure(*flags: object) -> dict[str, float]:
+    """The `wall_s`, `cpu_s` and `peak_gb` of one `hytra` command, start-up included."""
+    command = [sys.executable, str(_MAIN), *map(str, flags)]
+    with tempfile.NamedTemporaryFile("r") as file:
+        start_s = time.perf_counter()
+        if subprocess.call([sys.executable, "-c", _METER, file.name, *command]):
             sys.exit(f"{' '.join(command)} failed.")
+        return {"wall_s": time.perf_counter() - start_s, **json.load(file)}
+
+
+def train(config: str, workdir: Path, *flags: str) -> dict[str, Any]:
+    """Runs or resumes `train`, unless it has finished, and returns its metrics and its last cost."""
+    ledger = workdir.with_name(f"{workdir.name}.cost.json")
+    if not (workdir / "report.html").exists():
+        cost = measure(f"--config={config}", f"--workdir={workdir}", *flags)
+        ledger.write_text(json.dumps(cost))
+    cost = json.loads(ledger.read_text())
     size_mb = sum(p.stat().st_size for p in (workdir / "model").rglob("*") if p.is_file()) / 1e6
     return json.loads((workdir / "metrics.json").read_text()) | cost | {"size_mb": size_mb}
 

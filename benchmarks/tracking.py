@@ -9,31 +9,23 @@ WORKDIR is a run of configs/venue.py. `long` simulates its own venue and walks.
 
 import argparse
 import json
-import os
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
+from runs import measure
 
 import indoor_core
 from configs.venue import get_config
 from indoor_app import demo_site, tracking
 from indoor_app.tracking.survey import between
 
-MAIN = Path(__file__).parents[1] / "main.py"
-
 
 def command(*flags: object) -> tuple[float, float, float]:
     """The seconds, CPU seconds and peak megabytes of `hytra track`, start-up included."""
-    started_s = time.perf_counter()
-    process = subprocess.Popen([sys.executable, MAIN, "track", *map(str, flags), "--overwrite"])
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit("`track` failed.")
-    return time.perf_counter() - started_s, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+    cost = measure("track", *flags, "--overwrite")
+    return cost["wall_s"], cost["cpu_s"], 1e3 * cost["peak_gb"]
 
 
 def folder(model: Path, walks: Path, scratch: Path) -> None:

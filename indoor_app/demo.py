@@ -14,6 +14,7 @@ from indoor_app.experiments import venue, wifi
 from indoor_app.reports.page import Section, write_page
 from indoor_app.reports.plan_figures import tracks_figure
 from indoor_app.tracking import Tracker
+from indoor_app.tracking.walks import marks_of
 from indoor_core.errors import InputError
 from indoor_core.files import read_json, staged, write_json
 from indoor_core.runs import open_run
@@ -73,8 +74,8 @@ def run(workdir: Path | None, seed: int = 0) -> Path:
         tracks = tracker.track([indoor_core.read_recording(path, labels=False) for path in paths])
         indoor_core.write_tracks(tracks, workdir / "tracks.csv")
 
-        waypoints = [indoor_core.read_recording(path).waypoints for path in paths]
-        picture = tracks_figure(tracker.layout, tracks, list(filter(None, waypoints)))
+        waypoints = [marks_of(indoor_core.read_recording(path)) for path in paths]
+        picture = tracks_figure(tracker.layout, tracks, waypoints)
         sections = [
             Section("Tracks of two new walks, from an unknown start", [picture]),
             *_scores(workdir),

@@ -111,8 +111,10 @@ class Wifi:
         return _Cells(*jax.device_put((self.nearest, self.radio_map.doubt, place_floor)))
 
     def log_likelihood(self, scan: Scan, novelty: float = 1.0) -> Float[Array, " cell"] | None:
-        """Up to a constant; None if the scan heard nothing that the survey did."""
+        """Up to a constant; None if the scan is one that `locate` calls unknown."""
         scans = Scans.from_dicts([scan.rss_dbm])
+        if not self.locator.familiarity.accepts(scans, self.locator.known(scans))[0]:
+            return None
         if (mapped := self.radio_map.log_likelihood(scans)) is None:
             return None
         located, weights = self.locator.place_log_probability(scans)[0], self.weights

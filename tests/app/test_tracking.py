@@ -187,3 +187,9 @@ def test_zero2four_climbs_from_the_ground_to_the_fourth_floor(real_data, tracker
     floors = track.at(walk.waypoints.time_s).floor.tolist()
     assert floors == ["EG"] * 3 + ["1OG"] * 3 + ["4OG"] * 4
     assert evaluate_tracks(track, walk.truth)["mean"] < 3
+
+
+def test_a_travelling_hotspot_among_strangers_places_nobody(tracker, walk):
+    strangers = {f"other{n}": -50.0 - n for n in range(30)}
+    assert tracker.wifi.log_likelihood(Scan(0.0, strangers | {SITE.access_points[0]: -45})) is None
+    assert tracker.wifi.log_likelihood(Scan(0.0, strangers | walk.scans[0].rss_dbm)) is not None

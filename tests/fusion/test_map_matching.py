@@ -14,7 +14,7 @@ HERE = np.zeros(2, np.float32)
 # With these the model is linear and Gaussian.
 RIGID = MatchSettings(
     heading_unknown=0, heading_spread_rad=0, heading_drift=0, scale_spread=0, lost=1e-12
-)
+)._replace(noise_scale=1.0)
 
 
 def walk_map(cost=None):
