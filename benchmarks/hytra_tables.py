@@ -35,14 +35,14 @@ class Row(NamedTuple):
 
 
 ROWS = (
-    Row("hytra_1_1", "HyTra (1,1)", 95.14, "1.19 M", 6.1, 99.82, (99.12, 99.65), twin_epochs=4),
+    Row("hytra_1_1", "HyTra (1,1)", 95.14, "1.19 M", 6.1, 99.82, (99.12, 99.65), twin_epochs=3),
     Row("hytra_1_2", "HyTra (1,2)", 88.12, "", None, 99.91, (99.08, 99.10)),
     Row("hytra_2_2", "HyTra (2,2)", 93.44, "", None, 99.82, (98.45, 98.95), epochs=10),
-    Row("hytra_2_3", "HyTra (2,3)", 94.33, "", None, 99.91, (99.09, 99.20), epochs=30),
+    Row("hytra_2_3", "HyTra (2,3)", 94.33, "", None, 99.91, (99.09, 99.20), epochs=20),
     Row("forest", "Random forest", 90.73, "1000 trees", 255.7, 99.91, epochs=1),
-    Row("transformer", "Plain transformer", 93.16, "284 K", 1.1, twin_epochs=8),
+    Row("transformer", "Plain transformer", 93.16, "284 K", 1.1, twin_epochs=4),
     Row("resnet34", "ResNet-34", 92.17, "6.35 M", 24.9),
-    Row("paper", "HyTra-HF", 96.67, "2.42 M", 9.2, 99.73, twin_epochs=3),
+    Row("paper", "HyTra-HF", 96.67, "2.42 M", 9.2, 99.73, twin_epochs=2),
     Row("paper_64", "HyTra-HF (64-dim, 1L)", 95.41, "261 K", 1.1, 99.73, epochs=8),
     Row("paper_sao_4l", "SAO (64-dim, 4L, 8-d)", 95.05, "198 K", 2.3, 99.91, twin_epochs=4),
     Row("paper_sao_1l", "SAO (64-dim, 1L, 32-d)", 95.95, "198 K", 1.1, 99.55, epochs=8),
@@ -62,6 +62,22 @@ def _floor_by_split(workdir: Path) -> tuple[float, ...]:
     split = pd.read_csv(workdir / "split.csv")["split"]
     parts = (survey.take(np.flatnonzero(split == name)) for name in ("train", "holdout"))
     return tuple(100 * compare(locator, part)["floor_right"].mean() for part in parts)
+
+
+def take_steps(variants: list[str]) -> None:
+    """Shows that the full dense models train, on batches of four."""
+    from configs.hytra_hf import get_config
+    from hytra_jax.datasets import load_data
+    from hytra_jax.fitting import Fitter
+    from hytra_jax.site import Site
+
+    survey = load_data(get_config().data).train
+    for variant in variants:
+        config = get_config(variant)
+        config.batch_size = 4
+        locator, history = Fitter(Site.of(survey, config.model), config).network(survey, 3, variant)
+        losses = ", ".join(f"{row['loss']:.2f}" for row in history)
+        print(f"{variant}: {locator.estimator.count_parameters():,} parameters, losses {losses}")
 
 
 def _measure(row: Row, runs: Path, gpu: bool) -> dict[str, Any]:
@@ -93,7 +109,12 @@ def main() -> None:
     parser.add_argument("--runs", type=Path, default=Path("runs/hytra_tables"))
     parser.add_argument("--gpu", action="store_true", help="train the dense rows in full")
     parser.add_argument("--only", nargs="+", metavar="VARIANT", help="leave the other rows out")
+    parser.add_argument("--steps", action="store_true", help="take three steps with each dense row")
     args = parser.parse_args()
+    if args.steps:
+        cheap = ("forest", "hytra_2_2", "hytra_2_3")
+        take_steps(args.only or [row.variant for row in ROWS if row.variant not in cheap])
+        return
     six, nine = [], []
     for row in ROWS:
         if args.only and row.variant not in args.only:

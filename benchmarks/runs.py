@@ -34,7 +34,7 @@ def measure(*flags: object) -> dict[str, float]:
 
 
 def train(config: str, workdir: Path, *flags: str) -> dict[str, Any]:
-    """Runs or resumes `train`, unless it has finished, and returns its metrics and its last cost."""
+    """Runs or resumes `train`, unless it has finished, and gives its metrics and last cost."""
     ledger = workdir.with_name(f"{workdir.name}.cost.json")
     if not (workdir / "report.html").exists():
         cost = measure(f"--config={config}", f"--workdir={workdir}", *flags)

@@ -39,7 +39,7 @@ _XY += [(f"{word}_x", f"{word}_y") for word in ("position", "coord", "true")]
 _BSSID = (*BSSID, "access_point", "ap", "ap_id", "ap_mac", "mac_addr")
 # Columns that can be negative and so would pass for an access point.
 _OTHER = ["z", "pos_z", "height", "altitude", "elevation", "heading", "yaw", "temperature"]
-_OTHER += ("azimuth", "pitch", "roll", "orientation", "noise", *RSS)
+_OTHER += ("relative_position", "azimuth", "pitch", "roll", "orientation", "noise", *RSS)
 _AXIS = re.compile(r"(acc|gyr|mag|grav|rot|grid|map|pix|loc|ref|est).*[xyz]", re.IGNORECASE)
 _MISSING_LABELS = ("na", "n/a", "#n/a", "nan", "null")
 # A surveyed site is far narrower than this in degrees, and far wider in metres.
