@@ -102,7 +102,7 @@ def _torch_step_s(pieces: int) -> float:
 
 def _dense(scans: Scans) -> np.ndarray:
     dense = np.zeros((len(scans), len(scans.access_points)), np.float32)
-    dense[scans.scan, scans.access_point] = (1 + scans.rss_dbm / 100) ** np.e
+    dense[scans.scan, scans.access_point] = (1 + scans.rss_dbm / 105) ** np.e
     return dense
 
 
