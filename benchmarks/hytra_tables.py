@@ -138,7 +138,9 @@ def main() -> None:
             }
         )
     nine += [{"model": name, "floor %": _pair(floor, None)} for name, floor in OTHERS.items()]
-    print("Table 6, floor %", markdown(six), "Tables 8 and 9", markdown(nine), sep="\n\n")
+    if six:
+        print("Table 6, floor %", markdown(six), sep="\n\n", end="\n\n")
+    print("Tables 8 and 9", markdown(nine), sep="\n\n")
 
 
 if __name__ == "__main__":
