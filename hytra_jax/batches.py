@@ -12,6 +12,7 @@ from scipy.spatial import KDTree
 from hytra_jax.config import sequence_length
 from hytra_jax.scans import SILENT_DBM, Scans, Tokens
 from hytra_jax.site import Site, Targets, apart_by_floor
+from hytra_jax.survey import number_groups
 
 _TYPICAL_DBM = -70.0
 _HOTSPOT_DBM = (-85.0, -35.0)
@@ -31,7 +32,7 @@ def spots_of(site: Site, targets: Targets) -> Int[np.ndarray, " scan"]:
     """Numbers the scans by spot: one room on one floor, within half a cell."""
     xy_m = targets.xy_m - np.fmin.reduce(targets.xy_m)
     frame = pd.DataFrame(xy_m // (site.cell_m / 2)).assign(floor=targets.floor, room=targets.room)
-    return frame.groupby(list(frame), sort=False, dropna=False).ngroup().to_numpy()
+    return number_groups(frame)
 
 
 def _reorder(tokens: Tokens, order: Int[np.ndarray, "scan token"]) -> Tokens:

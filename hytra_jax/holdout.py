@@ -11,7 +11,7 @@ from jaxtyping import Bool, Int
 from scipy.spatial import KDTree
 
 from hytra_jax.site import Targets, apart_by_floor
-from hytra_jax.survey import Survey
+from hytra_jax.survey import Survey, number_groups
 
 _LEAST_KEPT = 0.5
 _COVERED_CELLS = 3.0
@@ -25,8 +25,7 @@ class Holdout(NamedTuple):
 
 
 def _number(*columns: np.ndarray) -> Int[np.ndarray, " scan"]:
-    frame = pd.DataFrame(dict(enumerate(columns)))
-    return frame.groupby(list(frame), sort=False, dropna=False).ngroup().to_numpy()
+    return number_groups(pd.DataFrame(dict(enumerate(columns))))
 
 
 def _whole_groups(

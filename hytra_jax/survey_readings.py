@@ -4,12 +4,10 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
 
+from hytra_jax.survey import number_groups
+
 _SAME_SCAN_S = 1.0
 _REPEATED_SHARE = 0.25  # A single scan may list a few access points twice, but not this many.
-
-
-def _number(keys: pd.DataFrame) -> Int[np.ndarray, " row"]:
-    return keys.groupby(list(keys), sort=False, dropna=False).ngroup().to_numpy()
 
 
 def fill_down(labels: pd.DataFrame) -> pd.DataFrame:
@@ -18,7 +16,7 @@ def fill_down(labels: pd.DataFrame) -> pd.DataFrame:
     if marks.empty or labels.notna().all(axis=None):
         return labels
     marks = marks.iloc[:, :1].ffill()
-    return labels.groupby(np.cumsum(np.diff(_number(marks), prepend=-1) != 0)).ffill()
+    return labels.groupby(np.cumsum(np.diff(number_groups(marks), prepend=-1) != 0)).ffill()
 
 
 def _by_time(
@@ -68,7 +66,7 @@ def group_readings(
     keys: pd.DataFrame, bssid: Int[np.ndarray, " row"], rss_dbm: Float[np.ndarray, " row"]
 ) -> Int[np.ndarray, " row"]:
     """Numbers each row's scan, in order of first appearance. `keys` are the rows' labels."""
-    scan = _number(keys.drop(columns="time", errors="ignore").assign(all=0))
+    scan = number_groups(keys.drop(columns="time", errors="ignore").assign(all=0))
     named, timed = (name in keys and keys[name].notna().all() for name in ("scan", "time"))
     # Scan numbers may start again with each take, and a clock may show only the minute.
     if timed:
