@@ -24,6 +24,10 @@ COMMANDS = {
     "truth": "make a ground-truth track from a recording and its waypoints",
     "simulate": "make simulated 5G fixes from a track",
     "evaluate": "score a track against truth, or a locator on a survey",
+    "route": "find the shortest walk between two points or rooms",
+    "sweep": "train many configs and rank them on held-out data",
+    "export": "write a model's networks as ONNX",
+    "serve": "start the workbench, the HTTP API and the phone page",
 }
 _LOGGERS = ("fusion", "hytra_jax", "indoor_app", "indoor_core", "odometry_jax")
 

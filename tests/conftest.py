@@ -1,8 +1,11 @@
+import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import filelock
 import pytest
 
 ROOT = Path(__file__).parents[1]
@@ -48,3 +51,29 @@ def hytra_process():
         return subprocess.run(command, capture_output=True, text=True, env=os.environ | env)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def venue(tmp_path_factory, worker_id):
+    """The workdir of a venue trained on two simulated walks, with `survey/` beside it. Read only."""
+    import indoor_core
+    from indoor_app import cli, demo_site
+
+    base = tmp_path_factory.getbasetemp()
+    # The workers share one, and HYTRA_TEST_VENUE names a folder that keeps it between runs.
+    shared = (base if worker_id == "master" else base.parent) / "venue"
+    root = Path(os.environ.get("HYTRA_TEST_VENUE", shared))
+    with filelock.FileLock(f"{root}.lock"):
+        if not (root / "run" / "report.html").exists():
+            shutil.rmtree(root / "run", ignore_errors=True)
+            (survey := root / "survey").mkdir(parents=True, exist_ok=True)
+            for floor in demo_site.FLOORS:
+                plan = json.dumps(demo_site.floor_plan(floor))
+                (survey / f"floor_{floor}.geojson").write_text(plan)
+            for seed, floors in enumerate([[1, 2, 3], [3, 2, 1]]):
+                walk = demo_site.DemoSite().walk(demo_site.BUILDINGS[0], floors, 3, seed)
+                indoor_core.write_recording(walk, survey / f"{seed}.csv")
+            flags = [f"--workdir={root / 'run'}", f"--config.data.path={survey}"]
+            flags += ["--config.holdout_share=0.1", "--config.wifi.steps=40"]
+            cli.run(["--config=configs/venue.py:quick", *flags])
+    return root / "run"

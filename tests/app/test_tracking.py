@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import indoor_core
-from indoor_app import cli, demo_site
+from indoor_app import demo_site
 from indoor_app.tracking import Layout, Tracker, read_plans
 from indoor_app.tracking.survey import between, hold_out, in_pieces
 from indoor_core import InputError, Recording, Scan, Track, evaluate_tracks
@@ -18,17 +18,8 @@ SITE, NORTH = demo_site.DemoSite(), demo_site.BUILDINGS[0]
 
 
 @pytest.fixture(scope="module")
-def workdir(tmp_path_factory):
-    """A venue trained by the command on two simulated walks over three floors."""
-    root = tmp_path_factory.mktemp("venue")
-    (survey := root / "survey").mkdir()
-    for floor in demo_site.FLOORS:
-        (survey / f"floor_{floor}.geojson").write_text(json.dumps(demo_site.floor_plan(floor)))
-    for seed, floors in enumerate([[1, 2, 3], [3, 2, 1]]):
-        indoor_core.write_recording(SITE.walk(NORTH, floors, 3, seed), survey / f"{seed}.csv")
-    flags = [f"--config.data.path={survey}", "--config.holdout_share=0.1", "--config.wifi.steps=40"]
-    cli.run(["--config=configs/venue.py:quick", f"--workdir={root / 'run'}", *flags])
-    return root / "run"
+def workdir(venue):
+    return venue
 
 
 @pytest.fixture(scope="module")
