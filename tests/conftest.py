@@ -55,7 +55,7 @@ def hytra_process():
 
 @pytest.fixture(scope="session")
 def venue(tmp_path_factory, worker_id):
-    """The workdir of a venue trained on two simulated walks, with `survey/` beside it. Read only."""
+    """A venue trained on two simulated walks, with `survey/` beside it. Read only."""
     import indoor_core
     from indoor_app import cli, demo_site
 
