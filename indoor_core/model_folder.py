@@ -62,6 +62,11 @@ def _open(directory: PathLike) -> tuple[Path, dict[str, Any]]:
     return path.parent.resolve(), index["parts"]
 
 
+def part_names(directory: PathLike) -> list[str]:
+    """What the model in a run's workdir holds, such as "locator" and "odometer"."""
+    return list(_open(directory)[1])
+
+
 def load_part(directory: PathLike, name: str) -> ModelPart:
     """Reads one part from a run's workdir, or from the model folder in it."""
     folder, parts = _open(directory)

@@ -1,0 +1,1 @@
+"""The one process behind `serve`: access rules, the HTTP API, and the pages mounted on it."""
