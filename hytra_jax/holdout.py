@@ -11,7 +11,8 @@ from jaxtyping import Bool, Int
 from scipy.spatial import KDTree
 
 from hytra_jax.site import Targets, apart_by_floor
-from hytra_jax.survey import Survey, number_groups
+from hytra_jax.survey import Survey
+from indoor_core.scan_rows import number_groups
 
 _LEAST_KEPT = 0.5
 _COVERED_CELLS = 3.0

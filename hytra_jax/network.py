@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 
 from hytra_jax import sao
 from hytra_jax.encoders import ENCODERS, Features, dropout, split_key
-from hytra_jax.scans import SILENT_DBM, Tokens
+from hytra_jax.scans import Tokens, to_strength
 from hytra_jax.site import Site
 from indoor_core.registry import Registry
 
@@ -33,8 +33,8 @@ NETWORKS: Registry[Callable[[ConfigDict, Site, nnx.Rngs], nnx.Module]] = Registr
 
 
 def strength_of(tokens: Tokens) -> Float[Array, "scan token"]:
-    """Equation 1: silence is 0 and 0 dBm is 1."""
-    return (SILENT_DBM - jnp.asarray(tokens.rss_dbm)) / SILENT_DBM
+    """The tokens' readings, scaled so that silence is 0 and 0 dBm is 1."""
+    return to_strength(jnp.asarray(tokens.rss_dbm))
 
 
 def scatter(

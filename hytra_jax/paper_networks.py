@@ -20,7 +20,7 @@ from hytra_jax.network import (
     scatter,
     strength_of,
 )
-from hytra_jax.scans import SILENT_DBM, Scans, Tokens
+from hytra_jax.scans import Scans, Tokens, to_strength
 from hytra_jax.site import Site
 from indoor_core import resnet
 from indoor_core.errors import InputError
@@ -43,9 +43,9 @@ class PrincipalComponents(nnx.Module):
         """Finds the directions. Give it training scans only."""
         from scipy import sparse  # Only training needs it.
 
-        strength = 1 - scans.rss_dbm.astype(float) / SILENT_DBM
+        cells = to_strength(scans.rss_dbm.astype(float))
         shape = len(scans), len(scans.access_points)
-        matrix = sparse.csr_array((strength, scans.access_point, scans.starts), shape)
+        matrix = sparse.csr_array((cells, scans.access_point, scans.starts), shape)
         mean = matrix.mean(axis=0)
         covariance = (matrix.T @ matrix).toarray() / len(scans) - np.outer(mean, mean)
         directions = np.linalg.eigh(covariance)[1][:, ::-1][:, : self.directions.shape[1]]

@@ -4,7 +4,7 @@ import dataclasses
 import logging
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 from jaxtyping import Bool, Float, Float32, Int, Int32
@@ -12,12 +12,14 @@ from jaxtyping import Bool, Float, Float32, Int, Int32
 from indoor_core.errors import InputError
 
 _log = logging.getLogger(__name__)
+Values = TypeVar("Values", bound=Any)  # An array of NumPy or of JAX.
 
-# Loggers write -100, -105, -110, -200, 0 or 100 for "not heard", and a true reading of those says
-# next to nothing. So one rule serves every file, and no placeholder has to be guessed.
+# Loggers write -105, -110, -200, 0 or 100 for "not heard", and no phone measures those.
 _WEAKEST_DBM = -105.0
 SILENT_DBM = -110.0
-_PLACEHOLDERS = (-100, 0, 100)
+_PLACEHOLDER = 100
+DOUBTFUL_DBM = -100.0  # Some loggers write this too, but phones do measure it.
+FAINT_DBM = -90.0
 _OTHER_MAC = re.compile(r"[-_. ]?".join(["([0-9a-f]{2})"] * 6))  # Spelled without colons.
 
 
@@ -35,13 +37,32 @@ def access_point_key(name: object) -> str:
 
 
 def is_heard(rss_dbm: Float[np.ndarray, "..."]) -> Bool[np.ndarray, "..."]:
-    """Which values are real readings."""
-    return (rss_dbm > _WEAKEST_DBM) & (rss_dbm < 0) & (rss_dbm != _PLACEHOLDERS[0])
+    """Which values are real readings beyond doubt."""
+    return (rss_dbm > _WEAKEST_DBM) & (rss_dbm < 0) & (rss_dbm != DOUBTFUL_DBM)
+
+
+def hears_doubtful(
+    scan: Int[np.ndarray, " reading"],
+    rss_dbm: Float[np.ndarray, " reading"],
+    doubtful: Int[np.ndarray, " scan"],
+) -> Bool[np.ndarray, " scan"]:
+    """Which scans, with so many values of `DOUBTFUL_DBM` each, measured them.
+
+    Real ones are the tail of a scan's faint readings, which fillers outnumber. Each scan is judged
+    alone, so it reads the same in any file or batch.
+    """
+    faint = is_heard(rss_dbm) & (rss_dbm <= FAINT_DBM)
+    return doubtful <= np.bincount(scan[faint], minlength=len(doubtful))
+
+
+def to_strength(rss_dbm: Values) -> Values:
+    """Equation 1 of HyTra: silence is 0 and 0 dBm is 1."""
+    return (SILENT_DBM - rss_dbm) / SILENT_DBM
 
 
 def is_foreign(rss_dbm: Float[np.ndarray, "..."]) -> Bool[np.ndarray, "..."]:
     """Which values are neither dBm nor a known way to write "not heard"."""
-    return (rss_dbm > 0) & ~np.isin(rss_dbm, _PLACEHOLDERS)
+    return (rss_dbm > 0) & (rss_dbm != _PLACEHOLDER)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -90,6 +111,9 @@ class Scans:
             )
         if foreign:
             _log.warning("%s: left out %d positive readings, which are not dBm.", source, foreign)
+        if (doubtful := rss_dbm == DOUBTFUL_DBM).any():
+            real = hears_doubtful(scan, rss_dbm, np.bincount(scan[doubtful], minlength=count))
+            heard |= doubtful & real[scan]
         keys = [access_point_key(name) for name in names]
         vocabulary = {key: index for index, key in enumerate(sorted(set(keys)))}
         access_point = np.array([vocabulary[key] for key in keys], np.int32)[access_point[heard]]

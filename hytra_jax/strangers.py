@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from jaxtyping import Bool, Float
 
-from hytra_jax.scans import SILENT_DBM, Scans
+from hytra_jax.scans import Scans, to_strength
 
 _RAREST = 0.02
 _KNOWN_SHARE = 0.2
@@ -13,7 +13,7 @@ _KNOWN_SHARE = 0.2
 
 def _power(scans: Scans) -> Float[np.ndarray, " scan"]:
     """How much a scan has to go on; a few loud readings outweigh many faint ones."""
-    return np.bincount(scans.scan, (1 - scans.rss_dbm / SILENT_DBM) ** 4, len(scans))
+    return np.bincount(scans.scan, to_strength(scans.rss_dbm) ** 4, len(scans))
 
 
 class Familiarity(NamedTuple):

@@ -39,11 +39,6 @@ def label_keys(labels: pd.Series) -> np.ndarray:
     return np.array([*map(label_key, distinct), None], object)[codes]
 
 
-def number_groups(keys: pd.DataFrame) -> Int[np.ndarray, " row"]:
-    """Numbers equal rows alike, in order of first appearance; empty cells equal each other."""
-    return keys.groupby(list(keys), sort=False, dropna=False).ngroup().to_numpy()
-
-
 @dataclasses.dataclass(frozen=True, eq=False)
 class Survey:
     """Scans, and a row of labels for each.

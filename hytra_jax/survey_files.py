@@ -9,22 +9,30 @@ import pandas as pd
 from jaxtyping import Float64
 
 from hytra_jax.find3 import read_find3
-from hytra_jax.scans import Scans, access_point_key, is_foreign, is_heard
+from hytra_jax.scans import (
+    DOUBTFUL_DBM,
+    FAINT_DBM,
+    Scans,
+    access_point_key,
+    hears_doubtful,
+    is_foreign,
+    is_heard,
+)
 from hytra_jax.survey import Survey, label_keys
-from hytra_jax.survey_readings import fill_down, group_readings
 from hytra_jax.walk_scans import fresh_scans
 from indoor_core import geo
 from indoor_core.errors import InputError
 from indoor_core.files import PathLike
 from indoor_core.recording_formats import is_recording, read_recording
 from indoor_core.recording_formats.candidate import Candidate
-from indoor_core.recording_formats.scans import BSSID, RSS, TIME
+from indoor_core.recording_formats.scans import BSSID, RSS, SCAN, TIME
+from indoor_core.scan_rows import fill_down, group_readings
 from indoor_core.tables import Column, Table, read_table
 
 _log = logging.getLogger(__name__)
 
 _TEXT = {
-    "scan": ("scan", "scan_id", "scan_number", "snapshot"),
+    "scan": SCAN,
     "building": ("building", "building_id", "block"),
     "floor": ("floor", "floor_id", "floor_no", "floor_number", "level", "storey"),
     "room": ("room", "room_id", "room_name", "space", "space_id", "location", "location_label"),
@@ -45,7 +53,7 @@ _MISSING_LABELS = ("na", "n/a", "#n/a", "nan", "null")
 # A surveyed site is far narrower than this in degrees, and far wider in metres.
 _WIDEST_DEG = 0.5
 _WIDEST_STEP_DEG = 0.002  # The same for neighbouring spots, should there be several sites.
-_FAINT_DBM, _LOUDEST_DBM = -90.0, -10.0
+_LOUDEST_DBM = -10.0
 _SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson")
 
 
@@ -182,13 +190,15 @@ def _is_other_quantity(column: Column, values: Float64[np.ndarray, " row"]) -> b
 def _without_placeholder(rss_dbm: Float64[np.ndarray, " cell"]) -> Float64[np.ndarray, " cell"]:
     """In a table with no gap, a faint value that fills the most cells by far is "not heard"."""
     distinct, counts = np.unique(rss_dbm, return_counts=True)
-    if distinct[0] > _FAINT_DBM or counts[0] < 3 * counts[1:].max(initial=1):
+    if distinct[0] > FAINT_DBM or counts[0] < 3 * counts[1:].max(initial=1):
         return rss_dbm
     return np.where(rss_dbm == distinct[0], np.nan, rss_dbm)
 
 
 def _read_wide(table: Table, used: set) -> Scans:
     names, rows, values, skipped, positive = [], [], [], [], False
+    doubtful = []  # A bit a cell, since -100 may fill the whole table.
+    doubts = np.zeros(len(table), int)
     for column in table.columns:
         if column in used:
             continue
@@ -212,6 +222,8 @@ def _read_wide(table: Table, used: set) -> Scans:
         names.append(column)
         rows.append(np.flatnonzero(heard | foreign))
         values.append(rss_dbm[rows[-1]])
+        doubtful.append(np.packbits(rss_dbm == DOUBTFUL_DBM))
+        doubts += rss_dbm == DOUBTFUL_DBM
     if not names or (positive and not any(map(len, rows))):
         problem = "only positive values" if positive else "no column of signal strengths"
         raise InputError(
@@ -221,7 +233,10 @@ def _read_wide(table: Table, used: set) -> Scans:
     if skipped:
         shown = ", ".join(str(name)[:30] for name in skipped[:8]) + ", ..." * (len(skipped) > 8)
         _log.info("%s: these columns hold no dBm and are not used: %s.", table.name, shown)
-    access_point = np.repeat(np.arange(len(names)), [len(row) for row in rows])
+    real = np.packbits(hears_doubtful(np.concatenate(rows), np.concatenate(values), doubts))
+    rows += [np.flatnonzero(np.unpackbits(cells & real)) for cells in doubtful]
+    values += [np.full(len(row), DOUBTFUL_DBM) for row in rows[len(names) :]]
+    access_point = np.repeat(np.tile(np.arange(len(names)), 2), [len(row) for row in rows])
     rss_dbm = np.concatenate(values)
     if len(rss_dbm) == len(table) * len(names) > 0:
         rss_dbm = _without_placeholder(rss_dbm)

@@ -9,13 +9,14 @@ from jaxtyping import Float64, Shaped
 
 from indoor_core.errors import InputError
 from indoor_core.recording import Scan
+from indoor_core.scan_rows import fill_down, group_readings
 from indoor_core.tables import Table
 
 TIME = ("time", "timestamp", "timestamps", "t", "datetime", "seconds_elapsed")
+SCAN = ("scan", "scan_id", "scan_number", "snapshot")
 BSSID = ("bssid", "mac", "mac_address")
 RSS = ("rssi", "rss", "signal_strength", "signal", "dbm", "level")
 _NOT_HEARD = 100
-_SAME_SCAN_S = 0.1  # Some apps stamp each row as they write it.
 _log = logging.getLogger(__name__)
 
 
@@ -55,19 +56,18 @@ def make_scans(
 def read_scans(table: Table) -> tuple[Scan, ...]:
     """Reads `time, bssid, rssi`, and optionally `scan` and `last_seen`."""
     time, bssid, rss = table.require(*TIME), table.require(*BSSID), table.require(*RSS)
-    time_s = table.times_s(time)
-    if np.isnan(time_s).any():
-        raise table.error(int(np.isnan(time_s).argmax()), time, "the time is empty")
-    order = np.argsort(time_s, kind="stable")
-    if (scan := table.find("scan", "scan_id")) is not None:
-        numbers = pd.factorize(table.labels(scan))[0][order]
-        starts = np.diff(numbers, prepend=-2) != 0
-    else:
-        starts = np.diff(time_s[order], prepend=-np.inf) > _SAME_SCAN_S
-    time_s[order] = time_s[order][starts][np.cumsum(starts) - 1]
+    keys = pd.DataFrame({"time": table.times_s(time)})
+    if (named := table.find(*SCAN)) is not None:
+        keys["scan"] = pd.Categorical(table.labels(named))
+    keys = fill_down(keys)
+    if (empty := keys["time"].isna()).any():
+        raise table.error(int(empty.argmax()), time, "the time is empty")
+    bssids, rss_dbm = table.labels(bssid), table.numbers(rss)
+    scan = group_readings(keys, pd.factorize(bssids)[0], rss_dbm)
+    time_s = keys["time"].groupby(scan).transform("min").to_numpy()
     seen = table.find("last_seen")
     seen_s = None if seen is None else table.times_s(seen)
-    return make_scans(table.name, time_s, table.labels(bssid), table.numbers(rss), seen_s)
+    return make_scans(table.name, time_s, bssids, rss_dbm, seen_s)
 
 
 def scans_frame(scans: tuple[Scan, ...]) -> pd.DataFrame:

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from hytra_jax import Scans, read_survey
-from indoor_core import InputError
+from indoor_core import InputError, read_recording
 
 A, B, C = "aa:00:00:00:00:01", "aa:00:00:00:00:02", "aa:00:00:00:00:03"
 SCANS = [{A: -50, B: -71.5}, {B: -60, C: -80}, {A: -90}]
@@ -204,3 +204,29 @@ def test_a_find3_log_is_known_by_its_content(read):
 def test_a_long_table_without_addresses_is_not_read_as_wide(read):
     with pytest.raises(InputError, match="needs a column called 'bssid'"):
         read("room,ssid,rssi\nhall,guest,-50\nhall,staff,-60\n")
+
+
+@pytest.mark.parametrize("form", ["wide", "long", "dicts"])
+def test_minus_100_is_a_reading_among_faint_ones_and_else_a_filler(read, form):
+    given = [{A: -50, B: -97, C: -100}, {A: -97, B: -100, C: -100}, {A: -50, B: -60, C: -100}]
+    wide = pd.DataFrame(given).rename_axis("scan")
+    long = wide.stack().rename_axis(["scan", "bssid"]).rename("rssi")
+    table = wide if form == "wide" else long
+    scans = Scans.from_dicts(given) if form == "dicts" else read(table.to_csv()).scans
+    assert as_dicts(scans) == [given[0], {A: -97}, {A: -50, B: -60}]
+
+
+@pytest.mark.parametrize(
+    ("header", "keys"),
+    [
+        ("time", [0, 0.3, 4, 4.3, 8]),
+        ("time", [0, 0.06, 0.5, 0.56, 1]),
+        ("time", [0, "", 4, "", 8]),
+        ("time,scan", ["0,1", "0,1", "4,2", "4,2", "500,2"]),
+    ],
+)
+def test_a_survey_and_a_recording_find_the_same_scans(read, tmp_path, header, keys):
+    rows = [f"{name},{dbm}" for scan in SCANS for name, dbm in scan.items()]
+    text = "".join(f"{key},{row}\n" for key, row in zip(keys, rows, strict=True))
+    assert as_dicts(read(f"{header},bssid,rssi\n{text}").scans) == SCANS
+    assert [scan.rss_dbm for scan in read_recording(tmp_path / "survey.csv").scans] == SCANS
