@@ -71,10 +71,16 @@ def read_track(path: PathLike, *, simultaneous: bool = False) -> Track:
 
 def read_points(path: PathLike, crs: str | None = None) -> Float64[np.ndarray, "point 2"]:
     """Reads places without times, such as antennas. Degrees become `crs`, by default UTM."""
-    table = read_table(path)
-    xy_m, _ = _positions(table, first_column=0, crs=crs)
+    return points_of(read_table(path), crs)[0]
+
+
+def points_of(
+    table: Table, crs: str | None = None
+) -> tuple[Float64[np.ndarray, "point 2"], str | None]:
+    """Every row's position, and the projection if they were in degrees."""
+    xy_m, crs = _positions(table, first_column=0, crs=crs)
     _refuse(table, np.isnan(xy_m).any(axis=1), None, "the position is missing")
-    return xy_m
+    return xy_m, crs
 
 
 def _refuse(table: Table, bad: np.ndarray, column: Any, problem: str) -> None:

@@ -9,7 +9,7 @@ from indoor_core.files import PathLike
 from indoor_core.recording_formats.scans import TIME
 from indoor_core.tables import read_table
 from indoor_core.track import Track
-from indoor_core.track_files import read_points, read_track
+from indoor_core.track_files import points_of, read_track
 
 _log = logging.getLogger(__name__)
 
@@ -24,8 +24,8 @@ def read_waypoints(path: PathLike) -> Track:
     time_s = np.full(len(table), np.nan) if time is None else table.times_s(time)
     if timed_by_position or np.isfinite(time_s).all():
         return read_track(path)
-    floor = table.find("floor")
-    return Track(time_s, read_points(path), floor=None if floor is None else table.labels(floor))
+    floor, (xy_m, crs) = table.find("floor"), points_of(table)
+    return Track(time_s, xy_m, floor=None if floor is None else table.labels(floor), crs=crs)
 
 
 def timed_waypoints(path: PathLike) -> Track | None:

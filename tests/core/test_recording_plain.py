@@ -186,3 +186,8 @@ def test_the_attitude_must_turn_with_the_gyroscope(tmp_path, share):
     else:
         with pytest.raises(InputError, match="does not turn as the gyroscope"):
             read_recording(tmp_path / "walk.csv")
+
+
+def test_waypoints_in_degrees_keep_their_projection_without_times(tmp_path):
+    (tmp_path / "marks.csv").write_text("lon,lat\n9,53.5\n9,53.501\n")
+    assert read_waypoints(tmp_path / "marks.csv").crs == "EPSG:32632"
