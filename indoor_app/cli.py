@@ -1,6 +1,7 @@
 """Finds the command, runs it, and turns a user's mistake into a short message."""
 
 import argparse
+import gc
 import importlib
 import logging
 import os
@@ -63,7 +64,7 @@ def run(argv: Sequence[str]) -> None:
     # A shell leaves the tilde of --flag=~/path alone.
     flags = [re.sub(r"(?<==)~(?=/)", lambda _: str(Path.home()), flag) for flag in flags]
     args, extra = parser.parse_known_args(flags)
-    if extra and name != "train":
+    if extra and name not in ("train", "sweep"):
         parser.error(f"unrecognised arguments: {' '.join(extra)}")
     args.overrides = extra
     for plugin in args.plugin:
@@ -73,6 +74,8 @@ def run(argv: Sequence[str]) -> None:
 
 def main() -> None:
     """The entry point of `hytra` and `python main.py`."""
+    # By default, collecting takes a fifth of a short command: imports make many objects.
+    gc.set_threshold(100_000)
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache_dir() / "compiled"))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     for package in _LOGGERS:
@@ -96,3 +99,5 @@ def main() -> None:
             file=sys.stderr,
         )
         sys.exit(130)
+    finally:
+        gc.freeze()  # Exiting would otherwise walk all of them again.

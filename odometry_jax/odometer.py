@@ -104,7 +104,7 @@ class Odometer:
 
     def track(self, recording: Recording) -> Track:
         """The walk from (0, 0), with the covariance of each step. It reads the IMU alone."""
-        imu, stream = imu_of(recording), self.stream()
+        imu, stream = imu_of(recording), OdometryStream(self, live=False)
         track = _joined([stream.push(imu), stream.finish()])
         if not len(track):
             raise InputError(f"Every IMU sample of {recording.name} lacks a value.")
@@ -140,15 +140,16 @@ class OdometryStream:
         gap_s: How much of the walk so far fell in gaps.
     """
 
-    def __init__(self, odometer: Odometer) -> None:
+    def __init__(self, odometer: Odometer, *, live: bool = True) -> None:
         self._odometer, self._network = odometer, odometer.network
         self._features = FeatureStream(self._network.rate_hz, odometer.attitude)
         self._finished = False
         history_steps = math.ceil(safeguards.HISTORY_S / self._network.step_s)
         self._context = max(self._network.context_steps, history_steps)
-        # Two sizes of block, so two compilations: one for live use and one for files.
-        self._small = bucket(self._context + self._network.lookahead_steps + 8)
-        self._large = max(_BLOCK_STEPS, 4 * self._small)
+        # Each size of block is a compilation, and only live use gains by a small one.
+        small = bucket(self._context + self._network.lookahead_steps + 8)
+        self._large = max(_BLOCK_STEPS, 4 * small)
+        self._small = small if live else self._large
         self._to_map_rad = odometer.heading_offset_rad or 0.0
         self._xy_m = np.zeros(2)
         self._start_s: float | None = None
