@@ -44,7 +44,7 @@ VARIANTS: dict[str, Settings] = {
     "knn": _model("k-NN", method="knn"),
     "sao": _FLOORS_ONLY
     | _model("HyTra-HF with SAO", sao_degree=16, width=32, feed_forward_width=32)
-    | {"model.summary_width": 32, "model.head_width": 128}
+    | {"model.summary_width": 24, "model.head_width": 128}
     | {"model.neighbour_share": 0.0, "reminders": 128},
     "paper": _HF | _model("dense HyTra-HF"),
     "paper_64": _HF_64 | _model("dense HyTra-HF (64-dim, 1L)"),

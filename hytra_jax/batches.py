@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float32, Int, Int32
 from ml_collections import ConfigDict
-from scipy.spatial import KDTree
 
 from hytra_jax.config import sequence_length
 from hytra_jax.scans import SILENT_DBM, Scans, Tokens
 from hytra_jax.site import Site, Targets, apart_by_floor
-from hytra_jax.survey import number_groups
+from indoor_core.scan_rows import number_groups
+from indoor_core.training import Examples
 
 _TYPICAL_DBM = -70.0
 _HOTSPOT_DBM = (-85.0, -35.0)
@@ -94,23 +94,24 @@ def with_hotspots(
     return Tokens(*map(np.hstack, zip(tokens, extra, strict=True)))
 
 
-class PlainBatches:
+def plain_batches(scans: Scans, targets: Targets, site: Site, config: ConfigDict) -> Examples:
     """Maps a step to its batch as the paper does: shuffled epochs of the scans as they are."""
+    size, count = config.batch_size, len(scans)
+    width = min(int(scans.counts.max()), config.model.max_readings)
+    shuffled = functools.lru_cache(2)(
+        lambda epoch: np.random.default_rng([config.seed, epoch]).permutation(count)
+    )
 
-    def __init__(self, scans: Scans, targets: Targets, site: Site, config: ConfigDict) -> None:
-        self._scans, self._targets, self._config = scans, targets, config
-        self._width = min(int(scans.counts.max()), config.model.max_readings)
-        self._shuffled = functools.lru_cache(2)(
-            lambda epoch: np.random.default_rng([config.seed, epoch]).permutation(len(scans))
-        )
-
-    def __call__(self, step: int) -> Batch:
-        size, count = self._config.batch_size, len(self._scans)
+    def rows_at(step: int) -> Int32[np.ndarray, " scan"]:
         drawn = range(step * size, (step + 1) * size)
-        rows = np.array([self._shuffled(n // count)[n % count] for n in drawn])
-        floor, room, xy_m = (values[rows] for values in self._targets)
-        tokens = self._scans.sequences(self._width, rows, sequence_length(self._config.model))
-        return Batch(tokens, floor, np.c_[room, room], np.full((size, 2), 0.5, np.float32), xy_m)
+        return np.array([shuffled(n // count)[n % count] for n in drawn], np.int32)
+
+    def take(rows: Int[np.ndarray, " scan"]) -> Batch:
+        floor, room, xy_m = (values[rows] for values in targets)
+        tokens = scans.sequences(width, rows, sequence_length(config.model))
+        return Batch(tokens, floor, np.c_[room, room], np.full((len(rows), 2), 0.5, "f4"), xy_m)
+
+    return Examples(count, rows_at, take)
 
 
 class AugmentedBatches:
@@ -156,6 +157,8 @@ def _neighbours(
     xy_m: Float32[np.ndarray, "spot 2"], floor: Int32[np.ndarray, " spot"], count: int
 ) -> Int[np.ndarray, "spot neighbour"]:
     """Each spot's nearest spots on its floor. It stands in itself for those that are too far."""
+    from scipy.spatial import KDTree  # Only training needs it.
+
     neighbours = np.repeat(np.arange(len(xy_m))[:, None], count + 1, axis=1)
     placed = np.flatnonzero(~np.isnan(xy_m[:, 0]))
     if len(placed) > 1:

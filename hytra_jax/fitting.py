@@ -11,7 +11,7 @@ from jaxtyping import PRNGKeyArray
 from ml_collections import ConfigDict
 
 from hytra_jax import fine_tuning, posterior
-from hytra_jax.batches import AugmentedBatches, Batch, PlainBatches
+from hytra_jax.batches import AugmentedBatches, Batch, plain_batches
 from hytra_jax.calibration import Calibration
 from hytra_jax.forest import Forest
 from hytra_jax.knn import Neighbours
@@ -73,7 +73,7 @@ class Fitter:
             network.pca.fit(scans)
 
         def loss(network: Any, batch: Batch, key: PRNGKeyArray) -> Any:
-            logits = network(batch.tokens, key).logits
+            logits = {n: x.astype("f4") for n, x in network(batch.tokens, key).logits.items()}
             terms = posterior.loss(logits, batch, site, config.blur_cells)
             return sum(terms.values()), {f"loss/{level}": term for level, term in terms.items()}
 
@@ -82,7 +82,7 @@ class Fitter:
             scores = summarise(compare(locator, watch)) if watch else {}
             return {k: v for k, v in scores.items() if k.endswith("accuracy") or k == "mean_error"}
 
-        batches = AugmentedBatches if config.augment.enabled else PlainBatches
+        batches = AugmentedBatches if config.augment.enabled else plain_batches
         task = Task(network, loss, batches(scans, targets, site, config), steps, validate, name)
         fitted = fit(task, config.optimizer, config.seed, self.directory and self.directory / name)
         estimator.set_network(fitted.model)

@@ -20,6 +20,7 @@ from hytra_jax.network import NETWORKS, Output
 from hytra_jax.posterior import posterior
 from hytra_jax.scans import Scans, Tokens
 from hytra_jax.site import Site
+from indoor_core.devices import dividing, shardings
 from indoor_core.model_folder import Arrays, weights_of, with_weights
 from indoor_core.shapes import pad_to
 
@@ -53,9 +54,9 @@ class NetworkEstimator:
 
         def compiled(read: Callable[..., PyTree]) -> Any:
             def run(leaves: list[Array], tokens: Tokens, *more: PyTree) -> PyTree:
-                return read(
-                    nnx.merge(graph, jax.tree.unflatten(layout, leaves))(tokens), site, *more
-                )
+                with jax.default_matmul_precision("float32"):  # The same fix on every device.
+                    output = nnx.merge(graph, jax.tree.unflatten(layout, leaves))(tokens)
+                    return read(output, site, *more)
 
             return jax.jit(run)
 
@@ -89,14 +90,19 @@ class NetworkEstimator:
 
     def _run(self, function: Any, scans: Scans, *more: PyTree) -> PyTree:
         size = next((size for size in self._sizes if size >= len(scans)), self._sizes[-1])
-        parts = []
+        parts, leaves = [], self._leaves
+        if (count := dividing(size, jax.local_device_count())) > 1:
+            everywhere, split = shardings(jax.local_devices()[:count])
+            leaves = jax.device_put(leaves, everywhere)
         for start in range(0, max(len(scans), 1), size):
             rows = np.arange(start, min(start + size, len(scans)))
             tokens = scans.sequences(self._width, rows, self._length)
             inputs = tokens, *jax.tree.map(operator.itemgetter(rows), more)
             if len(rows) < size:
                 inputs = jax.tree.map(lambda values: pad_to(values, size), inputs)
-            parts.append(function(self._leaves, *inputs))
+            parts.append(
+                function(leaves, *(jax.device_put(inputs, split) if count > 1 else inputs))
+            )
         return jax.tree.map(lambda *chunks: np.concatenate(chunks)[: len(scans)], *parts)
 
     def estimate(self, scans: Scans) -> Estimate:

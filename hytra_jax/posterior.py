@@ -1,14 +1,16 @@
 """Reading the heads' logits as one distribution over the hierarchy, and its training loss."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from hytra_jax.batches import Batch
 from hytra_jax.network import EXCLUDED
 from hytra_jax.site import Site
+
+if TYPE_CHECKING:  # Locating must not load the training loop.
+    from hytra_jax.batches import Batch
 
 Logits = dict[str, Float[Array, "scan class"]]
 
@@ -69,7 +71,7 @@ def posterior(logits: Logits, site: Site) -> Posterior:
 
 
 def loss(
-    logits: Logits, batch: Batch, site: Site, blur_cells: float
+    logits: Logits, batch: "Batch", site: Site, blur_cells: float
 ) -> dict[str, Float[Array, ""]]:
     """The mean cross-entropy of each level. A label that a scan lacks adds nothing."""
     floor = jnp.asarray(batch.floor)[:, None]

@@ -169,6 +169,7 @@ def _pool(scans: Scans, xyz_m: Float[np.ndarray, "scan 3"], radio_of: dict[str, 
     return _Spots(*(jax.device_put(pad_to(values.astype(np.float32), rows)) for values in columns))
 
 
+@jax.default_matmul_precision("float32")  # A GPU's default is too coarse for the inverse.
 def fit_radio_map(
     scans: Scans,
     xyz_m: Float[np.ndarray, "scan 3"],

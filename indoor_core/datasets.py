@@ -91,6 +91,7 @@ class FileBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
             tfds.disable_progress_bar()
             config = tfds.download.DownloadConfig(try_download_gcs=False)
             self.download_and_prepare(download_config=config)
+            self.info.read_from_directory(self.data_dir)  # Another process may have prepared it.
         return {name: list(self.as_data_source(split=name)) for name in self.info.splits}
 
     def _info(self) -> tfds.core.DatasetInfo:

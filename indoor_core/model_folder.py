@@ -30,6 +30,14 @@ class ModelPart(NamedTuple):
     arrays: Arrays
 
 
+def _checkpointer() -> ocp.Checkpointer:
+    """One that works alone, even in a process of a cluster."""
+    own = jax.process_index()
+    alone = ocp.options.MultiprocessingOptions(primary_host=own, active_processes={own})
+    handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
+    return ocp.Checkpointer(handler, multiprocessing_options=alone)
+
+
 def has_model(workdir: PathLike) -> bool:
     """Whether `save_model` has finished in this folder."""
     return Path(workdir, "model").exists()
@@ -43,7 +51,7 @@ def save_model(workdir: PathLike, parts: Mapping[str, ModelPart]) -> None:
         descriptions = {name: part.description for name, part in parts.items()}
         write_json(folder / "model.json", {"format_version": FORMAT_VERSION, "parts": descriptions})
         for name, part in parts.items():
-            ocp.PyTreeCheckpointer().save(folder / name, part.arrays)
+            _checkpointer().save(folder / name, part.arrays)
             # It holds the absolute path of this folder, which a shared model should not reveal.
             (folder / name / "commit_success.txt").unlink(missing_ok=True)
 
@@ -73,7 +81,7 @@ def load_part(directory: PathLike, name: str) -> ModelPart:
     if name not in parts:
         raise InputError(f"The model in {directory} has no {name}, only: {', '.join(parts)}.")
     try:
-        arrays = ocp.PyTreeCheckpointer().restore(folder / name)
+        arrays = _checkpointer().restore(folder / name)
     except Exception as error:  # Orbax and TensorStore raise many kinds for a cut-off file.
         raise InputError(f"{folder / name} is damaged. Copy the model folder again.") from error
     return ModelPart(parts[name], {key: np.asarray(value) for key, value in arrays.items()})

@@ -13,8 +13,10 @@ from typing import Any
 import filelock
 from ml_collections import ConfigDict
 
+from indoor_core import cluster
 from indoor_core.errors import InputError
 from indoor_core.files import read_json, write_json
+from indoor_core.training_config import default_optimizer_config
 
 _log = logging.getLogger(__name__)
 _LOCK = ".lock"
@@ -47,6 +49,10 @@ def _refuse_other_run(workdir: Path, record: dict[str, Any]) -> None:
     if not isinstance(stored, dict) or not isinstance(stored.get("config"), dict):
         raise InputError(f"{workdir} is not empty and holds no run. {remedy}")
     old, new = _flatten(stored["config"]), _flatten(record["config"])
+    for key in new.keys() - old.keys():  # A run from before a setting existed had its default.
+        group, _, name = key.rpartition(".")
+        if group.endswith("optimizer"):
+            old[key] = default_optimizer_config().get(name)
     for key in sorted(old.keys() | new.keys()):
         if old.get(key) != new.get(key):
             raise InputError(
@@ -66,7 +72,13 @@ def open_run(workdir: Path | None, config: ConfigDict, data_sha256: str = "") ->
         config: Stored as config.json.
         data_sha256: Identifies the data, so that a run does not resume on a changed file.
     """
+    if workdir is None and not cluster.is_alone():
+        raise InputError("Several processes need one --workdir, which all of them can reach.")
     workdir = workdir or new_workdir(config.experiment)
+    if not cluster.is_first():
+        cluster.wait_for_all("workdir")
+        yield workdir
+        return
     workdir.mkdir(parents=True, exist_ok=True)
     record = json.loads(json.dumps({"config": config.to_dict(), "data_sha256": data_sha256}))
     # Hidden files, such as the lock or a file manager's notes, do not make a folder a run.
@@ -79,6 +91,7 @@ def open_run(workdir: Path | None, config: ConfigDict, data_sha256: str = "") ->
         raise InputError(f"Another process is running in {workdir}. Wait for it to end.") from None
     with lock:
         write_json(workdir / "config.json", record)
+        cluster.wait_for_all("workdir")
         try:
             yield workdir
         except InputError:

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import functools
 import logging
 import math
 import time
@@ -13,22 +12,40 @@ from typing import Any, NamedTuple, TypeVar
 import jax
 import numpy as np
 import optax
-from clu import metrics as clu_metrics
 from clu import parameter_overview
 from flax import nnx
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
-from jaxtyping import Array, Float, PRNGKeyArray, PyTree
+from jaxtyping import Float, Int, PyTree
 from ml_collections import ConfigDict
 from tensorboardX import SummaryWriter
 from tqdm import tqdm
 
+from indoor_core import cluster
 from indoor_core.checkpoints import Checkpoints, History
+from indoor_core.devices import Pmap, ShardedJit
 from indoor_core.errors import InputError
+from indoor_core.training_config import check_optimizer_config
+from indoor_core.training_step import Loss, TrainingStep
 
 _log = logging.getLogger(__name__)
 Model = TypeVar("Model", bound=nnx.Module)
-Scalar = Float[Array, ""]
-Loss = Callable[[Any, PyTree, PRNGKeyArray], tuple[Scalar, dict[str, Scalar]]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Examples:
+    """Batches that are rows of a fixed set, which stays on the devices if it fits.
+
+    Attributes:
+        count: How many examples there are.
+        rows: Maps a step to the numbers of its examples.
+        take: Maps such numbers to NumPy arrays.
+    """
+
+    count: int
+    rows: Callable[[int], Int[np.ndarray, " example"]]
+    take: Callable[[Int[np.ndarray, " example"]], PyTree]
+
+    def __call__(self, step: int) -> PyTree:
+        return self.take(self.rows(step))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,46 +96,27 @@ def initialise(build: Callable[[nnx.Rngs], Model], seed: int) -> Model:
 
 def learning_rates(options: ConfigDict, steps: int) -> Float[np.ndarray, " step"]:
     """Each step's rate. The step takes it as an argument, so one program serves any length."""
-    if not (options.learning_rate > 0 and 0 <= options.warmup_share < 1 and options.reports > 0):
-        raise InputError("learning_rate and reports must be positive, and warmup_share in [0, 1).")
     warmup = int(options.warmup_share * steps)
     schedule = optax.warmup_cosine_decay_schedule(0.0, options.learning_rate, warmup, steps)
     return np.asarray(jax.jit(schedule)(np.arange(steps)))
 
 
-def _optimizer(options: ConfigDict, learning_rate: Scalar | float) -> optax.GradientTransformation:
-    return optax.chain(
-        optax.clip_by_global_norm(options.clip_norm),
-        optax.adamw(
-            learning_rate,
-            weight_decay=options.weight_decay,
-            # Biases and normalisation scales are not decayed.
-            mask=lambda params: jax.tree.map(lambda leaf: leaf.ndim > 1, params),
-        ),
-    )
+def _feed(
+    batch: Callable[[int], PyTree], runner: ShardedJit, most_mb: float
+) -> tuple[Callable[[int], PyTree], PyTree]:
+    """What this process sends to its devices at each step, and the data that stays there."""
+    if not isinstance(batch, Examples):
+        return lambda step: runner.share(batch(step)), None
+    example_mb = sum(leaf.nbytes for leaf in jax.tree.leaves(batch.take(np.arange(1)))) / 1e6
+    if batch.count * example_mb > most_mb:
+        return lambda step: batch.take(runner.share(batch.rows(step))), None
+    data = runner.place(batch.take(np.arange(batch.count)))
+    return lambda step: runner.share(batch.rows(step)), data
 
 
-def _piecewise(
-    gradient: Callable[..., PyTree], pieces: int, state: PyTree, batch: PyTree, key: PRNGKeyArray
-) -> PyTree:
-    """The mean gradient over equal pieces of the batch, taken one after another."""
-
-    def add(carry: PyTree, piece: PyTree) -> tuple[PyTree, PyTree]:
-        grads, (rest, scores) = gradient(state["params"], carry[1], *piece)
-        return (optax.tree.add_scale(carry[0], 1 / pieces, grads), rest), scores
-
-    split = jax.tree.map(lambda x: x.reshape(-1, pieces, *x.shape[1:]).swapaxes(0, 1), batch)
-    start = optax.tree.zeros_like(state["params"]), state["rest"]
-    (grads, rest), scores = jax.lax.scan(add, start, (split, jax.random.split(key, pieces)))
-    return grads, (rest, jax.tree.map(lambda score: score.mean(), scores))
-
-
-def _mesh(size: int) -> Mesh:
-    """As many devices as divide the batch, so that the result never depends on their number."""
-    count = max(n for n in range(1, jax.device_count() + 1) if size % n == 0)
-    if count < jax.device_count():
-        _log.info("A batch of %d uses %d of %d devices.", size, count, jax.device_count())
-    return Mesh(np.array(jax.devices()[:count]), ("data",))
+@jax.jit
+def _merge_means(old: PyTree, new: PyTree) -> PyTree:
+    return {name: old[name].merge(new[name]) for name in old}
 
 
 def fit(task: Task, options: ConfigDict, seed: int, directory: Path | None = None) -> Fitted:
@@ -132,80 +130,25 @@ def fit(task: Task, options: ConfigDict, seed: int, directory: Path | None = Non
     """
     if task.steps < 1:
         raise InputError(f"Training needs at least one step, not {task.steps}.")
+    options = check_optimizer_config(options)
     rates = learning_rates(options, task.steps)
-    model = nnx.clone(task.model)
-    model.train()
-    graph = nnx.graphdef(model)
-    # Plain lists of arrays halve the cost of calling the step.
-    params, params_def = jax.tree.flatten(nnx.state(model, nnx.Param))
-    rest, rest_def = jax.tree.flatten(nnx.state(model, nnx.Not(nnx.Param)))
-
-    def merge(params: list[Array], rest: list[Array]) -> Any:
-        return nnx.merge(
-            graph,
-            jax.tree.unflatten(params_def, params),
-            jax.tree.unflatten(rest_def, rest),
-            copy=True,
-        )
-
-    def evaluating(state: PyTree) -> Any:
-        model = merge(*jax.device_put((state["params"], state["rest"]), jax.local_devices()[0]))
-        model.eval()
-        return model
-
-    @functools.partial(jax.grad, has_aux=True)
-    def gradient(
-        params: list[Array], rest: list[Array], batch: PyTree, key: PRNGKeyArray
-    ) -> tuple[Scalar, PyTree]:
-        model = merge(params, rest)
-        loss, scores = task.loss(model, batch, key)
-        return loss, (
-            jax.tree.leaves(nnx.state(model, nnx.Not(nnx.Param))),
-            {"loss": loss, **scores},
-        )
-
-    def step(
-        state: PyTree, batch: PyTree, key: PRNGKeyArray, index: int, rate: Scalar
-    ) -> tuple[PyTree, PyTree]:
-        key = jax.random.fold_in(key, index)
-        if pieces == 1:
-            grads, (rest, scores) = gradient(state["params"], state["rest"], batch, key)
-        else:
-            grads, (rest, scores) = _piecewise(gradient, pieces, state, batch, key)
-        updates, moments = _optimizer(options, rate).update(
-            grads, state["moments"], state["params"]
-        )
-        params = optax.apply_updates(state["params"], updates)
-        means = {name: clu_metrics.Average.from_model_output(v) for name, v in scores.items()}
-        return {"params": params, "rest": rest, "moments": moments}, means
-
     size = math.gcd(*(len(leaf) for leaf in jax.tree.leaves(task.batch(0))))
     pieces = size // math.gcd(size, options.micro_batch)
-    mesh = _mesh(size // pieces)
-    everywhere, split = (NamedSharding(mesh, PartitionSpec(*axes)) for axes in ((), ("data",)))
-    run_step = jax.jit(
-        step,
-        in_shardings=(everywhere, split, everywhere, everywhere, everywhere),
-        out_shardings=everywhere,
-        donate_argnums=0,
-    )
-    merge_means = jax.jit(lambda old, new: {name: old[name].merge(new[name]) for name in old})
-    state = jax.jit(
-        lambda params, rest: {
-            "params": params,
-            "rest": rest,
-            "moments": _optimizer(options, 0.0).init(params),
-        },
-        out_shardings=everywhere,
-    )(*jax.device_get((params, rest)))
-    key = jax.random.key(seed)
+    runner = (Pmap if options.parallel == "pmap" else ShardedJit)(size // pieces)
+    step = TrainingStep(task.model, task.loss, options, pieces, runner.axis)
+    run_step = runner.compile(step, common=4)
+    batch, data = _feed(task.batch, runner, options.device_data_mb)
+    state, key_seed = runner.everywhere(step.start()), np.uint32(seed % 2**32)
 
     with contextlib.ExitStack() as stack:
         history: History = []
+        board = None
         if directory is not None:
             checkpoints = stack.enter_context(Checkpoints(directory / "checkpoints"))
             state, history = checkpoints.restore(state)
-            board = stack.enter_context(SummaryWriter(str(directory / "tensorboard")))
+            if cluster.is_first():
+                board = stack.enter_context(SummaryWriter(str(directory / "tensorboard")))
+        state = runner.place(state)
         done = int(history[-1]["step"]) if history else 0
         if 0 < done < task.steps:
             _log.info("Resuming %s from step %d.", task.name, done)
@@ -217,24 +160,24 @@ def fit(task: Task, options: ConfigDict, seed: int, directory: Path | None = Non
         while done < task.steps:
             totals = None
             for index in range(done, done := min(done + report_every, task.steps)):
-                state, means = run_step(state, task.batch(index), key, index, rates[index])
-                totals = means if totals is None else merge_means(totals, means)
+                state, means = run_step(state, batch(index), data, key_seed, index, rates[index])
+                totals = means if totals is None else _merge_means(totals, means)
                 bar.update()
             row = {name: float(mean.compute()) for name, mean in (totals or {}).items()}
             if not math.isfinite(row["loss"]):
                 raise InputError(f"The loss diverged by step {done}. Lower the learning rate.")
             if task.validate is not None:
-                scores = task.validate(evaluating(state))
+                scores = task.validate(step.model(state))
                 row |= {f"validation/{name}": float(value) for name, value in scores.items()}
             history.append({"step": done, **row})
             bar.set_postfix(loss=f"{row['loss']:.3f}", refresh=False)
             if bar.disable:  # Not a terminal: a log gets lines instead.
                 _log.info("%s: step %d of %d, loss %.3f", task.name, done, task.steps, row["loss"])
-            if directory is None:
-                continue
-            for name, value in row.items():
-                board.add_scalar(name, value, done)
-            if done == task.steps or time.monotonic() - saved_at_s >= options.checkpoint_every_s:
-                checkpoints.save(done, state, history)
+            if board is not None:
+                for name, value in row.items():
+                    board.add_scalar(name, value, done)
+            due = done == task.steps or time.monotonic() - saved_at_s >= options.checkpoint_every_s
+            if directory is not None and cluster.first_says(due):
+                checkpoints.save(done, runner.everywhere(state), history)
                 saved_at_s = time.monotonic()
-    return Fitted(evaluating(state), history)
+    return Fitted(step.model(state), history)

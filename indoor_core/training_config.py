@@ -2,6 +2,10 @@
 
 from ml_collections import ConfigDict
 
+from indoor_core.errors import InputError
+
+_CHOICES = {"parallel": ("jit", "pmap"), "dtype": ("float32", "bfloat16")}
+
 
 def default_optimizer_config() -> ConfigDict:
     """AdamW with linear warm-up and cosine decay, and how often the loop reports and saves."""
@@ -14,5 +18,19 @@ def default_optimizer_config() -> ConfigDict:
             "micro_batch": 0,  # Examples held in memory at once; 0 is the whole batch.
             "reports": 20,  # Points on the learning curves.
             "checkpoint_every_s": 30.0,
+            "parallel": "jit",  # Sharded jit, or "pmap".
+            "dtype": "float32",  # Or "bfloat16", for products; the weights stay float32.
+            "device_data_mb": 1000.0,  # A data set up to this size stays on each device.
         }
     )
+
+
+def check_optimizer_config(options: ConfigDict) -> ConfigDict:
+    """Refuses settings that cannot train, and gives those that are missing their defaults."""
+    options = ConfigDict(default_optimizer_config().to_dict() | options.to_dict())
+    if not (options.learning_rate > 0 and 0 <= options.warmup_share < 1 and options.reports > 0):
+        raise InputError("learning_rate and reports must be positive, and warmup_share in [0, 1).")
+    for name, allowed in _CHOICES.items():
+        if options[name] not in allowed:
+            raise InputError(f"{name} must be {' or '.join(allowed)}, not {options[name]!r}.")
+    return options

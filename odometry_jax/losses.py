@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
-from indoor_core.training import Scalar
+from indoor_core.training_step import Scalar
 from odometry_jax.batches import Clips, Windows
 from odometry_jax.networks import Motion, VelocityNetwork
 from odometry_jax.resnet18 import WindowResNet
@@ -24,7 +24,8 @@ def displacement_loss(
     much about the sum between them. So tracked truth, fixes and waypoints need only this one loss.
     """
     motions = network.each(jnp.asarray(clips.features))
-    losses, errors_m = jax.vmap(lambda motion: _score(motion, clips, network.step_s))(motions)
+    with jax.default_matmul_precision("float32"):  # Sums of hundreds of steps must hold to 1 cm.
+        losses, errors_m = jax.vmap(lambda motion: _score(motion, clips, network.step_s))(motions)
     return losses.mean(), {"error_m": errors_m.mean()}
 
 

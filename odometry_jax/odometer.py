@@ -45,7 +45,8 @@ def build_network(options: Mapping[str, Any], seed: int = 0) -> VelocityNetwork:
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
 def _predict(graph: Any, structure: Any, leaves: list[jax.Array], features: Features) -> Motion:
-    return nnx.merge(graph, structure.unflatten(leaves))(features[None])
+    with jax.default_matmul_precision("float32"):  # The same track on every device.
+        return nnx.merge(graph, structure.unflatten(leaves))(features[None])
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -1,6 +1,7 @@
 """`train`: runs the experiment that a config describes."""
 
 import argparse
+import contextlib
 import importlib
 import pkgutil
 from pathlib import Path
@@ -18,6 +19,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="where to write or resume (default: a new folder)",
     )
+    hosts = parser.add_argument_group("several hosts (run the same command on each)")
+    hosts.add_argument("--cluster", action="store_true", help="ask Slurm, MPI or the cloud")
+    hosts.add_argument("--coordinator", metavar="HOST:PORT", help="or name process 0 yourself")
+    hosts.add_argument("--processes", type=int, metavar="N", help="with their number")
+    hosts.add_argument("--process_id", type=int, metavar="I", help="and this one's, from 0")
     parser.epilog = (
         "Change a setting with --config.NAME=VALUE, as in --config.data.path=survey.csv."
     )
@@ -31,4 +37,12 @@ def run(args: argparse.Namespace) -> None:
     known = [module.name for module in pkgutil.iter_modules(experiments.__path__)]
     if config.get("experiment") not in known:
         raise InputError(f"{args.config}: `experiment` must be one of {', '.join(known)}.")
-    importlib.import_module(f"{experiments.__name__}.{config.experiment}").run(config, args.workdir)
+    if args.coordinator is None and (args.processes, args.process_id) != (None, None):
+        raise InputError("--processes and --process_id need --coordinator=HOST:PORT.")
+    with contextlib.ExitStack() as stack:
+        if args.cluster or args.coordinator:
+            from indoor_core.cluster import joined
+
+            stack.enter_context(joined(args.coordinator, args.processes, args.process_id))
+        experiment = importlib.import_module(f"{experiments.__name__}.{config.experiment}")
+        experiment.run(config, args.workdir)

@@ -10,6 +10,7 @@ from jaxtyping import Float64
 from ml_collections import ConfigDict
 
 import fusion
+from indoor_core import cluster
 from indoor_core.errors import InputError
 from indoor_core.files import write_json
 from indoor_core.metrics import error_cdf, error_statistics, radius_in_sigmas
@@ -116,6 +117,8 @@ def run(config: ConfigDict, workdir: Path | None) -> dict[str, Any]:
         raise InputError("errors_m, rates_hz and users each need at least one value.")
     time_s = np.arange(0, config.duration_s, 1 / config.odometry_rate_hz)
     with open_run(workdir, config) as workdir:
+        if not cluster.is_first():
+            return {}
         settings = []
         for (error_m, rate_hz), loads in itertools.groupby(
             networks, lambda network: (network.error_m, network.rate_hz)

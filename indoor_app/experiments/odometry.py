@@ -11,6 +11,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from indoor_app.reports.odometry import Results, write_report
+from indoor_core import cluster
 from indoor_core.errors import InputError
 from indoor_core.files import read_json, write_json
 from indoor_core.model_folder import has_model
@@ -44,6 +45,8 @@ def run(config: ConfigDict, workdir: Path | None) -> dict[str, Any]:
             weights=[entry.weight for entry in data.train],
             mixed_in=[entry.mixed_in for entry in data.train],
         )
+        if not cluster.is_first():
+            return {}
         cost = {
             "training_s": time.perf_counter() - started_s,
             "training_cpu_s": time.process_time() - started_cpu_s,
@@ -102,7 +105,8 @@ def compare_all(
 
 def _evaluate(trained: Trained, data: Data, config: ConfigDict) -> tuple[dict[str, Any], Results]:
     odometer, by_name = trained.odometer, {entry.recording.name: entry for entry in data.train}
-    entries = data.test or [by_name[r.name]._replace(recording=r) for r in trained.held_out]
+    held_out = [by_name[r.name]._replace(recording=r) for r in trained.held_out]
+    entries = data.test or held_out
     scored_on = "test" if data.test else "held-out" if entries else "training"
     fit_heading = not trained.shares_heading
     stride = fit_stride(trained.fitted_on, config.labels, not fit_heading, config.attitude)
@@ -132,4 +136,7 @@ def _evaluate(trained: Trained, data: Data, config: ConfigDict) -> tuple[dict[st
             for placement in placements
         },
     }
+    # Always turned, so that runs which differ in their headings are scored alike.
+    if validation := [c for _, c in compare_all(odometer.track, held_out, fit_heading=True)]:
+        metrics["holdout"] = {"kind": "walks", **summarise(validation)}
     return metrics, results

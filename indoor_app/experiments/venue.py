@@ -15,6 +15,7 @@ from indoor_app.tracking.baseline import Classical
 from indoor_app.tracking.tracker import Tracker
 from indoor_app.tracking.training import train_venue
 from indoor_app.tracking.walks import marks_of, read_plans, read_walks
+from indoor_core import cluster
 from indoor_core.datasets import content_sha256
 from indoor_core.errors import InputError
 from indoor_core.files import find_public_data, write_json
@@ -53,6 +54,8 @@ def run(config: ConfigDict, workdir: Path | None) -> dict[str, Any]:
     test = read_walks(test_folder, marks_of(walks[0]).crs) if test_folder else []
     with open_run(workdir, config, content_sha256(folder)) as workdir:
         trained = train_venue(walks, plans, config, workdir / "training")
+        if not cluster.is_first():
+            return {}
         if not has_model(workdir):
             trained.tracker.save(workdir)
         metrics = {

@@ -15,6 +15,7 @@ from hytra_jax.network_estimator import NetworkEstimator
 from hytra_jax.scores import compare, summarise
 from hytra_jax.training import train_locator
 from indoor_app.reports import wifi as report
+from indoor_core import cluster
 from indoor_core.files import write_json
 from indoor_core.model_folder import has_model
 from indoor_core.runs import open_run
@@ -33,6 +34,8 @@ def run(config: ConfigDict, workdir: Path | None, title: str | None = None) -> P
     data = load_data(config.data)
     with open_run(workdir, config, data.sha256) as workdir:
         trained = train_locator(data.train, config, workdir / "training")
+        if not cluster.is_first():
+            return workdir
         if not has_model(workdir):
             trained.locator.save(workdir)
         scan = data.train.labels["scan"] if data.train.has("scan") else range(len(data.train))

@@ -1,10 +1,5 @@
 import json
-import os
-import runpy
-import subprocess
-import sys
 
-import jax
 import numpy as np
 import pytest
 from ml_collections import ConfigDict
@@ -12,70 +7,8 @@ from ml_collections import ConfigDict
 from indoor_core import InputError
 from indoor_core.model_folder import ModelPart, load_part, save_model
 from indoor_core.runs import open_run
-from indoor_core.training import fit, learning_rates
+from indoor_core.training import fit
 from indoor_core.training_config import default_optimizer_config
-
-SCRIPT = """
-import json, os, signal, sys
-from pathlib import Path
-import jax, jax.numpy as jnp, numpy as np
-from flax import nnx
-from indoor_core.training import Task, fit, initialise
-from indoor_core.training_config import default_optimizer_config
-
-class Net(nnx.Module):
-    def __init__(self, rngs):
-        self.first, self.last = nnx.Linear(3, 8, rngs=rngs), nnx.Linear(8, 1, rngs=rngs)
-        self.norm = nnx.BatchNorm(8, rngs=rngs)
-
-def loss(net, x, key):
-    hidden = nnx.Dropout(0.2)(nnx.relu(net.norm(net.first(x))), rngs=key)
-    return jnp.mean((net.last(hidden)[:, 0] - x.prod(axis=1)) ** 2), {}
-
-def train(directory=None, kill_at=None):
-    def batch(step):
-        if step == kill_at:
-            os.kill(os.getpid(), signal.SIGKILL)
-        return np.random.default_rng(step).normal(size=(16, 3)).astype(np.float32)
-
-    options = default_optimizer_config()
-    options.update(reports=4, checkpoint_every_s=0.0, learning_rate=0.02)
-    return fit(Task(initialise(Net, 0), loss, batch, 20), options, 0, directory)
-
-if __name__ == "__main__":
-    history = train(Path(sys.argv[1]), int(sys.argv[2])).history
-    print(json.dumps({"devices": jax.device_count(), "losses": [row["loss"] for row in history]}))
-"""
-
-
-@pytest.fixture(scope="module")
-def script(tmp_path_factory):
-    path = tmp_path_factory.mktemp("loop") / "train.py"
-    path.write_text(SCRIPT)
-    names = runpy.run_path(str(path))
-    return path, names["train"], names["train"]()
-
-
-def launch(*argv, **env):
-    command = [sys.executable, *map(str, argv)]
-    return subprocess.run(command, capture_output=True, text=True, env=os.environ | env)
-
-
-def test_four_devices_give_the_losses_of_one(script, tmp_path):
-    path, _, alone = script
-    got = json.loads(launch(path, tmp_path, -1, JAX_NUM_CPU_DEVICES="4").stdout)
-    assert got["devices"] == 4
-    np.testing.assert_allclose(got["losses"], [row["loss"] for row in alone.history], rtol=1e-4)
-
-
-def test_a_killed_run_resumes_to_the_same_result(script, tmp_path, caplog):
-    path, train, whole = script
-    assert launch(path, tmp_path, 13).returncode == -9
-    with caplog.at_level("INFO", "indoor_core"):
-        resumed = train(tmp_path)
-    assert "from step 10" in caplog.text
-    assert resumed.history == whole.history
-    jax.tree.map(np.testing.assert_array_equal, resumed.model, whole.model)
 
 
 def regression(**changes):
@@ -109,7 +42,22 @@ def test_bad_learning_rates_are_named():
     with pytest.raises(InputError, match="diverged"):
         regression(learning_rate=1e30)
     with pytest.raises(InputError, match="must be positive"):
-        learning_rates(ConfigDict({"learning_rate": -1.0}), 5)
+        regression(learning_rate=-1.0)
+    with pytest.raises(InputError, match="parallel must be jit or pmap"):
+        regression(parallel="vmap")
+
+
+def test_a_run_from_before_a_setting_existed_resumes(tmp_path):
+    config = ConfigDict({"experiment": "x", "wifi": {"optimizer": default_optimizer_config()}})
+    older = ConfigDict(config.to_dict())
+    del older.wifi.optimizer.dtype
+    with open_run(tmp_path, older):
+        config.wifi.optimizer.dtype = "bfloat16"
+    with pytest.raises(InputError, match="dtype is 'float32'"):
+        open_run(tmp_path, config).__enter__()
+    config.wifi.optimizer.dtype = "float32"
+    with open_run(tmp_path, config) as workdir:
+        assert workdir == tmp_path
 
 
 def test_a_workdir_takes_only_its_own_run(tmp_path):

@@ -6,7 +6,7 @@ from scipy.special import softmax
 
 from configs.hytra_hf import VARIANTS, get_config
 from hytra_jax import posterior
-from hytra_jax.batches import PlainBatches
+from hytra_jax.batches import plain_batches
 from hytra_jax.config import check_config
 from hytra_jax.encoders import HierarchicalEncoder, SharedEncoder
 from hytra_jax.network import EXCLUDED, NETWORKS, head_sizes
@@ -144,7 +144,7 @@ def test_every_variant_has_the_right_heads_and_the_published_size(uji_shaped, va
     site = Site.of(uji_shaped, config.model)
     build = NETWORKS[config.model.network]
     graph, state = nnx.split(nnx.eval_shape(lambda: build(config.model, site, nnx.Rngs(0))))
-    batch = PlainBatches(uji_shaped.scans, site.targets(uji_shaped), site, config)(0)
+    batch = plain_batches(uji_shaped.scans, site.targets(uji_shaped), site, config)(0)
 
     def logits(state):
         return nnx.merge(graph, state, copy=True)(batch.tokens, jax.random.key(0)).logits
