@@ -3,18 +3,19 @@
     python benchmarks/hytra_tables.py          # The rows that two CPU cores can train.
     python benchmarks/hytra_tables.py --gpu    # Every dense row, for the config's 50 epochs.
 
-Finished rows are kept under --runs and an interrupted one resumes, so it can be run again.
+On a GPU the training time is that of steps timed alone, times their number; on CPUs it is the CPU
+time of the command. Finished rows are kept under --runs and an interrupted one resumes,
+so it can be run again.
 """
 
 import argparse
 import json
-import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from runs import markdown, train
+from runs import at_once, markdown, train
 
 _SMALL_PIECES = "--config.optimizer.micro_batch=2"  # One attention map then stays in the cache.
 _TWIN = "--config.model.tokens=heard"
@@ -52,16 +53,24 @@ OTHERS = {"DNN": 91.10, "Scalable DNN": 91.26, "Hierarchical RNN": 95.23, "m-CEL
 OTHERS |= {"CNNLoc": 96.03}
 
 
-def _floor_by_split(workdir: Path) -> tuple[float, ...]:
-    """Floor accuracy on the training and validation parts, which Table 6 adds."""
+def _look_again(row: Row, workdir: Path, gpu: bool) -> dict[str, float]:
+    """Table 6's floor accuracy on the two parts; on a GPU, an epoch's time with no rival."""
+    from steps import step_s
+
     from hytra_jax import Locator, default_config
     from hytra_jax.datasets import load_data
     from hytra_jax.scores import compare
 
-    survey, locator = load_data(default_config().data).train, Locator.load(workdir)
+    survey, found = load_data(default_config().data).train, {}
     split = pd.read_csv(workdir / "split.csv")["split"]
-    parts = (survey.take(np.flatnonzero(split == name)) for name in ("train", "holdout"))
-    return tuple(100 * compare(locator, part)["floor_right"].mean() for part in parts)
+    parts = [survey.take(np.flatnonzero(split == name)) for name in ("train", "holdout")]
+    if row.train_validation:
+        locator = Locator.load(workdir)
+        for name, part in zip(("train", "validation"), parts, strict=True):
+            found[name] = 100 * compare(locator, part)["floor_right"].mean()
+    if gpu and row.variant != "forest":
+        found["epoch_s"] = step_s(parts[0], row.variant, 40) * len(parts[0]) / 128
+    return found
 
 
 def take_steps(variants: list[str]) -> None:
@@ -93,14 +102,18 @@ def _measure(row: Row, runs: Path, gpu: bool) -> dict[str, Any]:
         ours["epochs"] = round(
             json.loads((workdir / "config.json").read_text())["config"]["epochs"]
         )
-    if row.train_validation:
-        ours["train"], ours["validation"] = _floor_by_split(workdir)
-    return ours | {"title": row.title + ", heard-token twin" * twin}
+    return ours | {"title": row.title + ", heard-token twin" * twin, "workdir": workdir}
 
 
 def _pair(published: Any, ours: float | None, form: str = "{:.2f}", scale: float = 1) -> str:
     left = published if isinstance(published, str) else published and form.format(published)
     return f"{left or '-'} \\| {'-' if ours is None else form.format(ours * scale)}"
+
+
+def _training_s(ours: dict[str, Any]) -> int | str:
+    if "epoch_s" in ours:
+        return round(ours["epoch_s"] * ours["epochs"])
+    return round(ours["cpu_s"]) if "cpu_s" in ours else ""
 
 
 def main() -> None:
@@ -110,17 +123,18 @@ def main() -> None:
     parser.add_argument("--gpu", action="store_true", help="train the dense rows in full")
     parser.add_argument("--only", nargs="+", metavar="VARIANT", help="leave the other rows out")
     parser.add_argument("--steps", action="store_true", help="take three steps with each dense row")
+    parser.add_argument("--jobs", type=int, default=1, help="rows to train at once")
     args = parser.parse_args()
     if args.steps:
         cheap = ("forest", "hytra_2_2", "hytra_2_3")
         take_steps(args.only or [row.variant for row in ROWS if row.variant not in cheap])
         return
     six, nine = [], []
-    for row in ROWS:
-        if args.only and row.variant not in args.only:
-            continue
-        print(f"{row.title}...", file=sys.stderr)
-        ours = _measure(row, args.runs, args.gpu)
+    rows = [row for row in ROWS if row.variant in (args.only or [row.variant])]
+    measured = at_once(args.jobs, lambda row: _measure(row, args.runs, args.gpu), rows)
+    for row, ours in zip(rows, measured, strict=True):
+        if "workdir" in ours:
+            ours |= _look_again(row, ours["workdir"], args.gpu)
         floor = _pair(row.floor, ours.get("floor_accuracy"), scale=100)
         if row.train_validation:
             pairs = zip(row.train_validation, ("train", "validation"), strict=True)
@@ -134,7 +148,7 @@ def main() -> None:
                 "parameters": _pair(row.parameters, ours.get("parameters"), "{:.0f} K", 1e-3),
                 "MB": _pair(row.size_mb, ours.get("size_mb"), "{:.1f}"),
                 "epochs": ours.get("epochs", ""),
-                "CPU s": round(ours["cpu_s"]) if "cpu_s" in ours else "",
+                "training s": _training_s(ours),
             }
         )
     nine += [{"model": name, "floor %": _pair(floor, None)} for name, floor in OTHERS.items()]

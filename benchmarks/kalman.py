@@ -6,6 +6,7 @@ Every filter gets the same float32 observations, a tenth of them missing, and re
 mean and covariance. Compilation is excluded, except from the timing of the command.
 """
 
+import importlib.util
 import multiprocessing
 import resource
 import subprocess
@@ -86,6 +87,7 @@ def simdkalman(values: np.ndarray) -> Run:
 def torch_kf(values: np.ndarray) -> Run:
     """It is handed the time-major layout that it prefers."""
     import torch
+    from torch_device import wait
     from torch_kf import GaussianState, KalmanFilter
 
     peer = KalmanFilter(*map(torch.tensor, (MOVE, EYE, PROCESS, EYE)))
@@ -94,6 +96,7 @@ def torch_kf(values: np.ndarray) -> Run:
     def run() -> Any:
         start = GaussianState(torch.zeros(count, 4, 1), torch.eye(4).repeat(count, 1, 1))
         states = peer.filter(start, measures, update_first=True, return_all=True)
+        wait()
         return states.mean[..., 0].transpose(0, 1), states.covariance.transpose(0, 1)
 
     return run
@@ -125,12 +128,12 @@ def best_time_s(run: Run, budget_s: float = 1.5) -> float:
 def peers() -> None:
     """1,000 trajectories of 1,000 steps; filterpy, whose rate is constant, gets 50 of them."""
     values = observations(1000, 1000)
-    others = {
-        "dynamax": dynamax(values),
-        "simdkalman": simdkalman(values),
-        "torch-kf": torch_kf(values),
-        "filterpy": filterpy(values[:50]),
-    }
+    others = {}
+    for peer in (dynamax, simdkalman, torch_kf, filterpy):
+        if importlib.util.find_spec(peer.__name__):
+            others[peer.__name__] = peer(values[:50] if peer is filterpy else values)
+        else:
+            print(f"{peer.__name__} is not installed.")
     runs = others | {
         "l5in_filter": ours(values),
         "l5in_filter, then .cov": ours(values, gather=True),
@@ -141,6 +144,7 @@ def peers() -> None:
     for name, run in runs.items():
         for got, want in zip(run(), expected, strict=False):
             if got is not None:
+                got = got.cpu() if hasattr(got, "cpu") else got
                 np.testing.assert_allclose(got, want[: len(got)], atol=1e-4, err_msg=name)
                 steps[name] = got.shape[0] * got.shape[1]
     rates = {name: steps[name] / best_time_s(run) for name, run in runs.items()}

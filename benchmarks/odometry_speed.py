@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch_device
 from ahrs.filters import Madgwick
 from runs import markdown
 from scipy.spatial.transform import Rotation
@@ -79,7 +80,7 @@ def peer_features(imu: Imu) -> np.ndarray:
 @torch.inference_mode()
 def peer_track(network: nn.Module, features: np.ndarray) -> torch.Tensor:
     """The summed velocities of all the windows."""
-    windows = torch.from_numpy(features).unfold(0, WINDOW, STRIDE)
+    windows = torch.as_tensor(features).unfold(0, WINDOW, STRIDE)
     return torch.cat([network(batch) for batch in windows.split(128)]).cumsum(0) * STRIDE / RATE_HZ
 
 
@@ -87,6 +88,7 @@ def timed(work: Callable[[], Any]) -> tuple[float, Any]:
     """The seconds that one call takes, and its result."""
     start_s = time.perf_counter()
     result = work()
+    torch_device.wait()
     return time.perf_counter() - start_s, result
 
 
@@ -111,6 +113,7 @@ def main() -> None:
     filter_s = min(timed(lambda: np.asarray(madgwick(*arguments)))[0] for _ in range(2))
     ahrs_s, features = timed(lambda: peer_features(imu))
     ronin = torch_network("ronin")
+    peer_track(ronin, features[: 2 * RATE_HZ])  # Loads its kernels.
     torch_s, _ = timed(lambda: peer_track(ronin, features))
 
     short, paper, peer = _walk(_PAPER_MINUTES), _untrained("l5in"), torch_network("l5in")

@@ -1,11 +1,13 @@
 """Commands for the benchmarks, each in a process of its own, and printing their tables."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +44,13 @@ def train(config: str, workdir: Path, *flags: str) -> dict[str, Any]:
     cost = json.loads(ledger.read_text())
     size_mb = sum(p.stat().st_size for p in (workdir / "model").rglob("*") if p.is_file()) / 1e6
     return json.loads((workdir / "metrics.json").read_text()) | cost | {"size_mb": size_mb}
+
+
+def at_once(jobs: int, work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+    """Maps `work`, which starts commands, over the items. They may share one GPU."""
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    with ThreadPoolExecutor(jobs) as pool:
+        return list(pool.map(work, items))
 
 
 def markdown(rows: Sequence[Mapping[str, Any]]) -> str:

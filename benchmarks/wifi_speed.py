@@ -5,22 +5,21 @@ python benchmarks/wifi_speed.py --large              # Memory on a large simulat
 """
 
 import argparse
-import dataclasses
 import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
+import jax
 import numpy as np
 import pandas as pd
 from runs import markdown, train
+from steps import step_s
 
 from configs.hytra_hf import get_config
-from hytra_jax import Locator, Scans, Survey, fitting
+from hytra_jax import Locator, Scans
 from hytra_jax.datasets import load_data
-from hytra_jax.site import Site
 from indoor_core import write_table
 
 _BATCH = 128
@@ -36,28 +35,13 @@ def _median_s(call: Callable[[], Any], repeats: int) -> float:
     return float(np.median(times_s))
 
 
-def _our_step_s(survey: Survey, variant: str, steps: int, micro_batch: int = 0) -> float:
-    """Seconds a step in the real loop, batches included, after a first stretch that compiles."""
-    config, stamps_s, fit = get_config(variant), [], fitting.fit
-    config.optimizer.update(reports=3, micro_batch=micro_batch)
-
-    def stamp(_: Any) -> dict[str, float]:
-        stamps_s.append(time.perf_counter())
-        return {}
-
-    def timed(task: Any, *rest: Any) -> Any:
-        return fit(dataclasses.replace(task, validate=stamp), *rest)
-
-    with mock.patch.object(fitting, "fit", timed):
-        fitting.Fitter(Site.of(survey, config.model), config).network(survey, 3 * steps, variant)
-    return float(np.diff(stamps_s).min() / steps)
-
-
-def _torch_step_s(pieces: int) -> float:
+def _torch_step_s(pieces: int, repeats: int) -> float:
     """The same dense HyTra-HF as `:paper`, with the same shortcuts, on one batch."""
     import torch
     from torch import nn
+    from torch_device import wait
 
+    torch.set_float32_matmul_precision("high")  # On a GPU, as JAX trains.
     width, wide, tokens = 256, 1024, 520
 
     class Level(nn.Module):
@@ -91,13 +75,18 @@ def _torch_step_s(pieces: int) -> float:
             loss = loss + nn.functional.cross_entropy(logits, labels)
         loss.backward()
 
-    backward()  # Warms the allocator.
+    def step(pieces: int) -> None:
+        optimizer.zero_grad()
+        for _ in range(pieces):
+            backward()
+        optimizer.step()
+        wait()
+
+    step(1)  # Warms the allocator.
     start_s = time.perf_counter()
-    optimizer.zero_grad()
-    for _ in range(pieces):
-        backward()
-    optimizer.step()
-    return time.perf_counter() - start_s
+    for _ in range(repeats):
+        step(pieces)
+    return (time.perf_counter() - start_s) / repeats
 
 
 def _dense(scans: Scans) -> np.ndarray:
@@ -113,15 +102,21 @@ def side_by_side(model: Path) -> None:
     _, survey, test, _ = load_data(get_config().data)
     assert test is not None
     survey = survey.take(np.flatnonzero(survey.scans.counts))
-    step_s = {
-        "PyTorch, the paper's dense model": min(_torch_step_s(pieces) for pieces in (1, 32)),
-        "`:paper`, the same model": _our_step_s(survey, "paper", 1, micro_batch=4),
-        "the default": _our_step_s(survey, "", 150),
+    cpu = jax.default_backend() == "cpu"
+    repeats, options = (1, {"micro_batch": 4}) if cpu else (50, {})
+    peer_s = min(_torch_step_s(pieces, repeats) for pieces in (1, 32)[: 1 + cpu])
+    times_s = {
+        "PyTorch, the paper's dense model": peer_s,
+        "`:paper`, the same model": step_s(survey, "paper", repeats, **options),
+        "the default": step_s(survey, "", 150),
     }
-    slowest_s, steps = next(iter(step_s.values())), len(survey) / _BATCH
+    if not cpu:
+        times_s["`:paper` in bfloat16"] = step_s(survey, "paper", repeats, dtype="bfloat16")
+        times_s["`:paper` under pmap"] = step_s(survey, "paper", repeats, parallel="pmap")
+    steps = len(survey) / _BATCH
     epochs = [
-        {"training": name, "s an epoch": f"{s * steps:.1f}", "speed-up": f"{slowest_s / s:.1f}x"}
-        for name, s in step_s.items()
+        {"training": name, "s an epoch": f"{s * steps:.2f}", "speed-up": f"{peer_s / s:.1f}x"}
+        for name, s in times_s.items()
     ]
     locator, names = Locator.load(model), np.array(test.scans.access_points)
     pieces = (
