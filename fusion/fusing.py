@@ -6,10 +6,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from fusion.devices import in_shares
 from fusion.fitting import Fit, fit_walks
+from fusion.gauge import bend
 from fusion.noise import Noise
 from fusion.online import filter_walk
 from fusion.smoother import Course, smooth_walk
+from fusion.unstated import least_variance_m2
 from fusion.walk_model import Walk, given_or_default
 from indoor_core.errors import InputError
 from indoor_core.track import Track
@@ -71,28 +74,46 @@ def fuse_all(
         raise InputError(f"The clock offset is {clock_offset_s}. Give it in seconds.")
     pairs = [_tidy(fixes, odometry) for fixes, odometry in pairs]
     walks = [Walk.of(fixes, odometry, noise) for fixes, odometry in pairs]
-    if online:
-        fits = [Fit(given_or_default(noise, walk.names), clock_offset_s or 0.0) for walk in walks]
-    else:
-        fits = fit_walks(walks, noise, clock_offset_s)
-    results = []
-    for walk, fit, (fixes, odometry) in zip(walks, fits, pairs, strict=True):
-        fix_s = fixes.time_s + fit.clock_offset_s
-        if odometry is not None:
-            _require_overlap(fix_s, odometry)
-        time_s = np.unique(fix_s) if odometry is None else odometry.time_s
+
+    def fuse_share(share: slice) -> list[Fused]:
+        some = walks[share]
         if online:
-            course, levels = filter_walk(walk, noise, *fit, time_s)
+            fits = [Fit(given_or_default(noise, w.names), clock_offset_s or 0.0) for w in some]
         else:
-            course, levels = smooth_walk(walk, *fit, time_s), fit.levels
-        if not online and not set(walk.names) <= noise.given().keys():
-            variance_m2 = course.variance_m2 * _fitting_doubt(len(fixes))
-            if walk.names.fix == "fix_factor" and noise.fix_factor is None:
-                # Stated error that hardly shows may be common to all fixes, as on a resting phone.
-                variance_m2 += max(0.5 - levels.fix**2, 0) * np.median(walk.unit_m) ** 2
-            course = course._replace(variance_m2=variance_m2)
-        results.append(_result(course, walk, fit._replace(levels=levels), odometry, online))
-    return results
+            fits = fit_walks(some, noise, clock_offset_s)
+        return [
+            _fuse_walk(walk, odometry, fit, noise, online)
+            for walk, (_, odometry), fit in zip(some, pairs[share], fits, strict=True)
+        ]
+
+    return in_shares(fuse_share, len(walks))
+
+
+def _fuse_walk(walk: Walk, odometry: Track | None, fit: Fit, noise: Noise, online: bool) -> Fused:
+    fix_s = walk.fixes.time_s + fit.clock_offset_s
+    if odometry is not None:
+        _require_overlap(fix_s, odometry)
+    time_s = np.unique(fix_s) if odometry is None else odometry.time_s
+    if online:
+        course, levels = filter_walk(walk, noise, *fit, time_s)
+        return _result(course, walk, fit._replace(levels=levels), odometry, online)
+    course = smooth_walk(walk, *fit, time_s)
+    if not set(walk.names) <= noise.given().keys():
+        course = course._replace(variance_m2=_widened(course.variance_m2, walk, fit, noise))
+    return _result(course, walk, fit, odometry, online)
+
+
+def _widened(variance_m2: np.ndarray, walk: Walk, fit: Fit, noise: Noise) -> np.ndarray:
+    """The smoother's variance, allowing for what fitting the levels could not see."""
+    variance_m2 = variance_m2 * _fitting_doubt(len(walk.fixes))
+    if walk.names.fix in noise.given():
+        return variance_m2
+    if walk.names.fix == "fix_factor":
+        # Stated error that hardly shows may be common to all fixes, as on a resting phone.
+        return variance_m2 + max(0.5 - fit.levels.fix**2, 0) * np.median(walk.unit_m) ** 2
+    rows = np.column_stack([walk.fixes.time_s + fit.clock_offset_s, walk.fixes.xy_m])
+    bends_m, _ = bend(walk.path, rows[:-2], rows[1:-1], rows[2:])
+    return np.maximum(variance_m2, least_variance_m2(np.append(bends_m, np.nan)[None]))
 
 
 def _fitting_doubt(count: int) -> float:

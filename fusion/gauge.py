@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float64
 
+from fusion import unstated
 from fusion.legs import Path, as_complex
 from fusion.noise import DEFAULT_NOISE, Noise
 from fusion.walk_model import Levels
@@ -34,7 +35,7 @@ class _Signs(NamedTuple):
     speed_mps: np.ndarray
 
 
-def _bend(path: Path, first: Fixes, second: Fixes, third: Fixes) -> np.ndarray:
+def bend(path: Path, first: Fixes, second: Fixes, third: Fixes) -> np.ndarray:
     """How far three fixes are from the odometry's shape, or else from a steady course.
 
     That needs no heading and no scale. Also gives the variance that a drift of 1 adds to it.
@@ -56,6 +57,7 @@ class Gauge:
         self._path, self._noise, self._stated_m, self._second = path, noise, np.nan, -np.inf
         # Two unremarkable fixes come first, so that one odd fix decides nothing.
         self._recent = np.tile(_Signs(*np.array([np.nan, 1, np.nan, 0, np.nan, 0])), (2, 1))
+        self._bends_m = np.full(unstated.WINDOW, np.nan)
 
     def _usual(self, time_s: np.ndarray, signs: _Signs) -> _Signs:
         """A running quantile over one fix a second, so that a short spell cannot fill it."""
@@ -72,8 +74,8 @@ class Gauge:
         levels: Levels,
         fixes: Float64[np.ndarray, "fix 4"],
         earlier: Float64[np.ndarray, "fix 4 3"],
-    ) -> Float64[np.ndarray, "fix 5"]:
-        """The levels of each of the next fixes, with `fix` in metres.
+    ) -> Float64[np.ndarray, "fix 6"]:
+        """The levels of each of the next fixes, with `fix` in metres; then the least variance.
 
         Args:
             levels: The given or default ones.
@@ -89,10 +91,10 @@ class Gauge:
         unit_m = np.maximum(np.nan_to_num(stated_m, nan=values["fix_sigma_m"]), 1e-3)
 
         now, (previous, second, far, furthest) = fixes[:, :3], earlier.swapaxes(0, 1)
-        bend_m, _ = _bend(self._path, second, previous, now)
+        bend_m, _ = bend(self._path, second, previous, now)
         span_s, *moved_m = (now - far).T
         speed_mps = (np.hypot(*moved_m) - 3 * unit_m) / np.maximum(span_s, 1)
-        long_m, drift = _bend(self._path, furthest, far, now)
+        long_m, drift = bend(self._path, furthest, far, now)
         usual = self._usual(
             now[:, 0], _Signs(unit_m, bend_m / unit_m, bend_m, long_m, drift, speed_mps)
         )
@@ -116,4 +118,9 @@ class Gauge:
         if alone and noise.speed_change_mps_per_sqrt_s is None:
             pace = (usual.speed_mps - 3 * (sigma_m - unit_m) / SPAN_S) / _WALKING_MPS
             levels = levels._replace(turn=levels.turn * np.maximum(pace, 1))
-        return np.column_stack(np.broadcast_arrays(*levels))
+        self._bends_m = np.append(self._bends_m[1 - unstated.WINDOW :], bend_m)
+        windows_m = np.lib.stride_tricks.sliding_window_view(self._bends_m, unstated.WINDOW)
+        least_m2, silent = np.zeros(len(fixes)), np.isnan(stated_m)
+        if silent.any():
+            least_m2[silent] = unstated.least_variance_m2(windows_m[silent])
+        return np.column_stack(np.broadcast_arrays(*levels, least_m2))

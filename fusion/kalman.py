@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from fusion import gaussians
+from fusion.devices import sharded
 from fusion.gaussians import Gaussian, Matrix, Spread, Vector, choose
 from fusion.scans import is_traced, scan_for
 from indoor_core.errors import InputError
@@ -33,6 +34,9 @@ class LinearModel(NamedTuple):
     control: Float[ArrayLike, "... state"] | None = None
 
 
+_BATCHED_RANKS = LinearModel(2, 3, 4, 4, 4, 4, 3), 3, 1  # Then the observations and the lengths.
+
+
 class Posterior(NamedTuple):
     """Each step's Gaussian, and the log density of each trajectory's observations.
 
@@ -42,7 +46,7 @@ class Posterior(NamedTuple):
 
     mean: Float[Array, "trajectory time state"]
     log_likelihood: Float[Array, " trajectory"]
-    cov_entries: list[list[Float[Array, "time folded"]]]
+    cov_entries: list[list[Float[Array, "time *folded"]]]
 
     @property
     def cov(self) -> Float[Array, "trajectory time state state"]:
@@ -275,7 +279,8 @@ def _run(model: LinearModel, observations: Any, lengths: Any, smooth: bool) -> P
     fields: list[Any] = [np.asarray(x) if isinstance(x, list | tuple) else x for x in model]
     lengths = None if lengths is None else jnp.asarray(lengths)
     arrays = LinearModel(*fields), observations, lengths
-    return keeping_float64(_solve, observations)(*arrays, smooth, correlated, scan_for(arrays))
+    solve = functools.partial(sharded, _solve, len(observations), _BATCHED_RANKS)
+    return keeping_float64(solve, observations)(arrays, smooth, correlated, scan_for(arrays))
 
 
 def kalman_filter(

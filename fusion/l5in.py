@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from fusion import gaussians
+from fusion.devices import sharded
 from fusion.kalman import (
     Posterior,
     Step,
@@ -51,7 +52,8 @@ def l5in_filter(
     # Unless the start ties them, the axes are two independent filters of half the size.
     axes = 1 if initial_cov is not None and may_be_nonzero(initial_cov, _ACROSS_AXES) else 2
     arrays = observations, (process_sigma, observation_sigma), initial_mean, initial_cov
-    return keeping_float64(_solve, observations)(*arrays, axes, smooth, scan_for(arrays))
+    solve = functools.partial(sharded, _solve, len(observations), (3, (1, 1), 2, 3))
+    return keeping_float64(solve, observations)(arrays, axes, smooth, scan_for(arrays))
 
 
 @functools.partial(jax.jit, static_argnums=(4, 5, 6))

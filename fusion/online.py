@@ -38,10 +38,11 @@ _log = logging.getLogger(__name__)
 
 
 class _Latest(NamedTuple):
-    """The newest fix after each arrival: its time, its levels, and what it did."""
+    """The newest fix after each arrival: its time, levels and least variance, and what it did."""
 
     time_s: Float64[np.ndarray, " arrival"]
     levels: Levels
+    least_m2: Float64[np.ndarray, " arrival"]
     verdict: Verdict
 
 
@@ -51,7 +52,7 @@ class _Filter:
     def __init__(self, path: Path, noise: Noise, chunk: int) -> None:
         self._path, self._gauge, self._chunk = path, Gauge(path, noise), chunk
         self._history = fresh_history(MAX_OVERTAKEN + 2)
-        self._fixes: list[list[float]] = []  # Time, x, y and the gauge's levels, in time order.
+        self._fixes: list[list[float]] = []  # Time, x, y and what the gauge says, in time order.
         self.too_late = 0
 
     def _earlier(self, place: int) -> list[list[float]]:
@@ -84,10 +85,10 @@ class _Filter:
                 fix[3:] = its_levels
         slot, before_s, rows = map(np.array, zip(*tape, strict=True))
         readings = Reading.of(self._path, slot, before_s, rows[:, 0], rows[:, 1:3], 1.0)
-        levels = Levels(*rows[:, 3:].T)
+        levels = Levels(*rows[:, 3:-1].T)
         steps = FixStep.of(readings, levels)
         self._history, verdicts = run_tape(robust_step, self._history, steps, self._chunk)
-        return take(_Latest(rows[:, 0], levels, verdicts), np.array(newest))
+        return take(_Latest(rows[:, 0], levels, rows[:, -1], verdicts), np.array(newest))
 
 
 def _ahead(_: None, row: tuple[Gaussian, Motion]) -> tuple[None, Any]:
@@ -97,10 +98,10 @@ def _ahead(_: None, row: tuple[Gaussian, Motion]) -> tuple[None, Any]:
 def _predict(
     path: Path, latest: _Latest, time_s: np.ndarray, chunk: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    fix_s, levels, verdict = latest
+    fix_s, levels, least_m2, verdict = latest
     motion = Motion.of(path.legs(fix_s, time_s), levels)
     position, variance_m2 = run_tape(_ahead, None, (verdict.state, motion), chunk)[1]
-    return position, variance_m2 + verdict.doubt_m2 + verdict.bias_m2
+    return position, np.maximum(variance_m2 + verdict.doubt_m2 + verdict.bias_m2, least_m2)
 
 
 def filter_walk(

@@ -283,3 +283,27 @@ def test_a_missing_or_lone_floor_does_not_reach_the_track():
 def test_a_fix_that_never_changes_keeps_its_stated_doubt():
     fixes = Track(2 * np.arange(200.0), np.full((200, 2), 4.0), np.full(200, 3.0))
     assert fuse(fixes).track.sigma_m.min() > 2
+
+
+@pytest.mark.parametrize("online", [False, True])
+@pytest.mark.parametrize(("duration_s", "walks"), [(30, 24), (400, 3)])
+def test_fingerprint_fixes_that_state_no_sigma_are_covered(online, duration_s, walks):
+    def fingerprinted(seed):
+        """Each 15 m square answers with a surveyed spot of its own, some metres off."""
+        truth, fixes, odometry = walk(seed, duration_s, rate_hz=0.5, error_m=1.0)
+        squares, index = np.unique(fixes.xy_m // 15, axis=0, return_inverse=True)
+        rng = np.random.default_rng(seed)
+        spots_m = 15 * squares + 7.5 + rng.normal(0, 4, squares.shape)
+        xy_m = spots_m[index] + rng.normal(0, 1, fixes.xy_m.shape)
+        return truth, (Track(fixes.time_s, xy_m, name=truth.name), odometry)
+
+    truths, pairs = zip(*map(fingerprinted, range(walks)), strict=True)
+    scores = evaluate_tracks([result.track for result in fuse_all(pairs, online=online)], truths)
+    assert scores["coverage95"] > 0.88 and scores["radius95"] < 25
+
+
+def test_even_fixes_that_state_no_sigma_earn_a_tight_one():
+    _, fixes, odometry = walk(rate_hz=2)
+    fixes = dataclasses.replace(fixes, sigma_m=None)
+    assert np.median(fuse(fixes, odometry).track.sigma_m) < 0.6
+    assert np.median(fuse(fixes, odometry, online=True).track.sigma_m) < 1.5
