@@ -25,16 +25,24 @@ PARTICLES, MOST_PARTICLES = 8192, 131_072
 LAG_STEPS = 192  # The smoother looks at least this far ahead, and at most twice as far.
 _BIN_M, _BIN_RAD, _BIN_EVERY, _BIN_SLOTS = 0.7, 0.2, 4, 1 << 16
 
-# x, y, sigma per axis, and the index of the floor.
+# x, y, sigma per axis, and the index of the floor; NaN where nothing has placed the walker.
 Estimates = Float32[np.ndarray, "step 4"]
 
 
 class Step(NamedTuple):
-    """A move, what was observed by its end, and whether a compass steers the odometry."""
+    """One step of a walk.
+
+    Attributes:
+        move: What the phone sensed.
+        seen: What was observed by its end.
+        compass: Whether a compass steers the odometry.
+        afresh: Whether the walker may have gone anywhere since the step before.
+    """
 
     move: Move
     seen: Sequence[Likelihood | Fix] = ()
     compass: bool = True
+    afresh: bool = False
 
 
 def make_walk_map(
@@ -88,7 +96,7 @@ class MapMatcher:
         self.cloud: Particles | None = None
 
     def step(self, step: Step) -> Float32[np.ndarray, " 4"]:
-        """One row of `Estimates`. Before anything is seen, the middle and size of the map."""
+        """One row of `Estimates`."""
         self._absorb(step)
         return np.asarray(self._estimate(self.cloud))
 
@@ -96,7 +104,7 @@ class MapMatcher:
         return self._rng.integers(15 * self._count, size=steps.DRAWS, dtype=np.int32)
 
     def _absorb(self, step: Step) -> _Past | None:
-        cloud, parent = self.cloud, None
+        cloud, parent = None if step.afresh else self.cloud, None
         shared = self._map, self._settings[step.compass], steps.noise_for(self._count)
         if cloud is not None:
             move = Move(*map(np.float32, step.move))  # type: ignore[arg-type]
@@ -109,15 +117,25 @@ class MapMatcher:
         self.cloud = cloud
         return cloud and _Past(cloud.xy_m, cloud.floor, cloud.turn_rad, cloud.log_weight, parent)
 
-    def _estimate(self, cloud: Particles | _Past | None) -> Float[Array, " 4"]:
-        lattice, floors = self._map.lattice, len(self._map.height_m)
+    def _estimate(self, cloud: Particles | _Past | None) -> Float[Array | np.ndarray, " 4"]:
         if cloud is None:
-            return steps.summarise(lattice.xy_m.T, lattice.floor, self._map.log_prior, floors)
-        return steps.summarise(cloud.xy_m, cloud.floor, cloud.log_weight, floors)
+            return np.full(4, np.nan, np.float32)
+        return steps.summarise(cloud.xy_m, cloud.floor, cloud.log_weight, len(self._map.height_m))
 
     def smooth(self, walk: Iterable[Step]) -> Estimates:
         """Runs a whole walk, and gives each step the benefit of those that follow it."""
-        walk, unplaced = iter(walk), []
+        breaks = 0
+
+        def part_of(step: Step) -> int:
+            nonlocal breaks
+            breaks += step.afresh
+            return breaks
+
+        parts = (self._smooth_part(part) for _, part in itertools.groupby(walk, part_of))
+        return np.concatenate([np.zeros((0, 4), np.float32), *parts])
+
+    def _smooth_part(self, walk: Iterator[Step]) -> Estimates:
+        unplaced = []
         for step in walk:
             unplaced.append(step.move)
             if first := self._absorb(step):

@@ -302,14 +302,23 @@ def _log_likelihood(cloud: Particles, seen: Likelihood | Fix, lattice: Lattice) 
 
 
 def _born(
-    seen: Likelihood | Fix, walk_map: WalkMap, settings: MatchSettings, dice: _Dice, count: int
+    seen: Likelihood | Fix,
+    walk_map: WalkMap,
+    settings: MatchSettings,
+    dice: _Dice,
+    count: int,
+    first: bool = False,
 ) -> Particles:
-    """Particles drawn near what was seen, and weighted so that they stand for the prior."""
+    """Particles drawn near what was seen, and weighted so that they stand for the prior.
+
+    The `first` observation has no rival, so a floor that it names is taken at its word.
+    """
     lattice, floors = walk_map.lattice, len(walk_map.height_m)
     if isinstance(seen, Fix):
         normal = dice.normal_pair()
         xy_m = seen.xy_m[:, None] + 1.5 * seen.sigma_m * normal
         floor = (dice.uniform() * floors).astype(int).clip(max=floors - 1)
+        floor = jnp.where(first & (seen.floor >= 0), seen.floor, floor)
         area_m2 = len(lattice.floor) * lattice.cell_m**2 / floors
         log_weight = (normal**2).sum(axis=0) / 2 + jnp.log(4.5 * np.pi * seen.sigma_m**2 / area_m2)
     else:
@@ -347,7 +356,7 @@ def begin(
     count: int,
 ) -> Particles:
     """The cloud after the first observation."""
-    cloud = _born(seen, walk_map, settings, _Dice(noise, offsets, count), count)
+    cloud = _born(seen, walk_map, settings, _Dice(noise, offsets, count), count, first=True)
     log_weight = cloud.log_weight + _log_likelihood(cloud, seen, walk_map.lattice)
     return _normalised(cloud._replace(log_weight=log_weight))
 

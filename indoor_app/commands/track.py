@@ -51,10 +51,13 @@ def run(args: argparse.Namespace) -> None:
     refuse_existing(args.plot, args.overwrite)
     if args.plot and args.plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise InputError(f"{args.plot} must end in .png, .svg or .pdf.")
-    paths, tracker, tracks = iter(_find(args.recordings)), tracking.Tracker.load(args.model), []
+    paths, tracker = iter(_find(args.recordings)), tracking.Tracker.load(args.model)
+    tracks: list[indoor_core.Track] = []
     while batch := list(itertools.islice(paths, _WALKS_AT_ONCE)):
         recordings = [indoor_core.read_recording(path, labels=False) for path in batch]
-        tracks += tracker.track(recordings, online=args.online)
+        tracks += filter(len, tracker.track(recordings, online=args.online))
+    if not tracks:
+        raise InputError(f"Nothing places any of these walks. Is {args.model} their venue?")
     write_track_output(tracks, args)
     if args.plot:
         from indoor_app.reports.plan_figures import save_figure, tracks_figure

@@ -72,7 +72,7 @@ def run(config: ConfigDict, workdir: Path | None) -> dict[str, Any]:
         _log.info("Scoring %d %s walks.", len(scored), metrics["scored_on"])
         tracks = compare_methods(tracker, known, scored) if scored else {}
         truths = list(map(marks_of, scored))
-        methods = {name: _scores(found, truths) for name, found in tracks.items()}
+        methods = {name: _scores(found, truths, name) for name, found in tracks.items()}
         metrics |= [{}, *methods.values()][-1] | {"methods": methods}
         write_json(workdir / "metrics.json", metrics)
         best = [[], *tracks.values()][-1]
@@ -123,15 +123,18 @@ def compare_methods(
     if tracker.layout.has_plan:
         stages.append((f"{stages[-1][0]} + plan", tracker, list(walks)))
     for name, stage, given in stages:
-        found[f"{name}, filter"] = stage.track(given, online=True)
-        found[f"{name}, smoother"] = stage.track(given)
-    return found
+        pairs = zip(stage.track(given, online=True), map(marks_of, given), strict=True)
+        found[f"{name}, filter"] = [t for t, m in pairs if t and t.time_s[0] <= m.time_s[-1]]
+        found[f"{name}, smoother"] = list(filter(len, stage.track(given)))
+    return {name: tracks for name, tracks in found.items() if tracks}
 
 
-def _scores(tracks: Sequence[Track], truths: Sequence[Track]) -> dict[str, Any]:
-    """At every waypoint: a method that starts late or ends early holds its ends."""
+def _scores(tracks: Sequence[Track], truths: Sequence[Track], method: str) -> dict[str, Any]:
+    """At every waypoint, holding a track's ends; but a filter's only from its first row on."""
     by_name = {truth.name: truth for truth in truths}
     truths = [by_name[track.name] for track in tracks]
+    if method.endswith("filter"):
+        truths = [m.take(m.time_s >= t.time_s[0]) for t, m in zip(tracks, truths, strict=True)]
     held = [track.at(truth.time_s) for track, truth in zip(tracks, truths, strict=True)]
     scores = evaluate_tracks(held, truths, cdf=True, per_trajectory=True)
     each = [

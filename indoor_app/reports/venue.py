@@ -60,7 +60,7 @@ def write_report(
             f"{summary} {_SCORED_ON[metrics['scored_on']]}",
             f"Errors are at {metrics['matched']} waypoints of {metrics['trajectories']} walks, with"
             " no start position. The score adds 15 m for each floor of error. The filter uses only"
-            " the past, so until the first scan it can only name the middle of the venue.",
+            " the past, so it is scored only from each walk's first scan on.",
             _table(methods),
             _curves(methods),
         ]

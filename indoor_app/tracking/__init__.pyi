@@ -1,5 +1,6 @@
 from .config import default_config as default_config
 from .layout import Layout as Layout
+from .start import Start as Start
 from .tracker import Tracker as Tracker
 from .tracker import TrackStream as TrackStream
 from .training import train_venue as train_venue

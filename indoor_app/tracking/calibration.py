@@ -90,10 +90,13 @@ def _errors_m(
     tracker: Tracker, walks: Sequence[Recording], online: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
     """The error and the stated sigma at every waypoint, or each second of a dense truth."""
-    errors_m, sigmas_m = [], []
+    errors_m, sigmas_m = [np.zeros(0)], [np.zeros(0)]
     for walk, track in zip(walks, tracker.track(walks, online), strict=True):
+        if not track:
+            continue
         marks = marks_of(walk)
         marks = marks.take(np.unique(np.floor(marks.time_s), return_index=True)[1])
+        marks = marks.take(marks.time_s >= track.time_s[0]) if online else marks
         found = track.at(marks.time_s)
         errors_m.append(np.hypot(*(found.xy_m - marks.xy_m).T))
         sigmas_m.append(np.asarray(found.sigma_m))
@@ -101,6 +104,8 @@ def _errors_m(
 
 
 def _sigma_scale(error_m: np.ndarray, sigma_m: np.ndarray) -> float:
+    if not len(error_m):
+        return 1.0
     needed_m2 = (error_m / radius_in_sigmas()) ** 2 - LEAST_SIGMA_M**2
     factor = np.sqrt(needed_m2.clip(0) / (sigma_m**2 - LEAST_SIGMA_M**2).clip(1e-4))
     return float(np.clip(np.quantile(factor, 0.95, method="higher"), 1.0, 6.0))
@@ -114,6 +119,8 @@ def calibrate(probe: Tracker, held_out: Sequence[Recording], tune: bool) -> Trac
     if probe.wifi is None or not walks:
         return probe
     best, found = probe, _errors_m(probe, walks)
+    if not len(found[0]):
+        return probe
     for name in ("radio_map", "locator") if tune else ():
         for factor in (2.0, 0.5):
             assert best.wifi is not None

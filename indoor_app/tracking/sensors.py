@@ -17,7 +17,8 @@ from fusion.map_matching import Step
 from fusion.particles import Fix, Likelihood, Move
 from hytra_jax.walk_scans import FreshReadings
 from indoor_app.tracking.layout import Layout
-from indoor_app.tracking.wifi import Wifi
+from indoor_app.tracking.start import Start, Steering
+from indoor_app.tracking.wifi import Wifi, in_dbm
 from indoor_core import geo
 from indoor_core.errors import InputError
 from indoor_core.recording import Imu, Pressure, Scan
@@ -25,6 +26,7 @@ from indoor_core.track import Track
 from odometry_jax.odometer import Odometer
 
 STEP_S, LOOKAHEAD_S = 0.5, 0.45
+MAX_BLIND_S = 120.0  # A longer silence has no steps, and the walk begins afresh after it.
 MAX_SILENCE_S = 6 * 3600.0
 FIX_SIGMA_M = 1.5  # Of a fix that does not state its own.
 _IMU_PATIENCE_S = 2.0  # How long a step waits for an IMU that lags behind the other sensors.
@@ -46,6 +48,9 @@ class _Queue:
     def __init__(self) -> None:
         self._rows = np.zeros((0, 1))
 
+    def __len__(self) -> int:
+        return len(self._rows)
+
     def put(self, rows: Float64[np.ndarray, "row column"]) -> None:
         rows = np.concatenate([self._rows, rows]) if len(self._rows) else rows
         self._rows = np.asfortranarray(rows[np.argsort(rows[:, 0], kind="stable")])
@@ -59,9 +64,10 @@ class _Queue:
 class _Odometry:
     """Running sums of the odometer's x, y and variance, and of the time that it has covered."""
 
-    def __init__(self, odometer: Odometer) -> None:
+    def __init__(self, odometer: Odometer, heading_deg: float | None) -> None:
+        self._steer = None if heading_deg is None else Steering(heading_deg)
         self._stream, self._gap_s = odometer.stream(), 1.5 * odometer.network.step_s
-        self._waiting, self._optional = _Queue(), dict[str, int]()
+        self.waiting, self._optional = _Queue(), dict[str, int]()
         self._sums = np.zeros((5, 0))  # The first row is the time.
         self.latest_s, self.first_compass_s = -np.inf, np.inf
 
@@ -72,7 +78,7 @@ class _Odometry:
             raise InputError("Every piece of a stream's IMU must have the same sensors.")
         if (np.diff(imu.time_s, prepend=self.latest_s) <= 0).any():
             raise InputError("IMU times must increase, within a piece and from one to the next.")
-        self._waiting.put(
+        self.waiting.put(
             np.column_stack([imu.time_s, imu.acc_mps2, imu.gyro_radps, *optional.values()])
         )
         self._optional, self.latest_s = widths, imu.time_s[-1]
@@ -80,7 +86,7 @@ class _Odometry:
             self.first_compass_s = min(self.first_compass_s, imu.time_s[0])
 
     def run(self, until_s: float, keep_from_s: float, last: bool) -> None:
-        rows, tracks = self._waiting.take(until_s), []
+        rows, tracks = self.waiting.take(until_s), []
         if len(rows):
             parts = np.split(rows[:, 7:], np.cumsum(list(self._optional.values()), dtype=int), 1)
             optional = dict(zip(self._optional, parts, strict=False))
@@ -94,7 +100,8 @@ class _Odometry:
             added = np.array([track.step_cov_m2.trace(axis1=1, axis2=2) / 2, step_s])
             added = before[3:, None] + np.cumsum(added * (step_s < self._gap_s), axis=1)
             first = max(np.searchsorted(self._sums[0], keep_from_s) - 1, 0)
-            new = np.vstack([track.time_s, track.xy_m.T, added])
+            xy_m = self._steer(track.xy_m) if self._steer else track.xy_m
+            new = np.vstack([track.time_s, xy_m.T, added])
             self._sums = np.hstack([self._sums[:, first:], new])
 
     def at(self, time_s: Any) -> Float64[np.ndarray, "4 *time"]:
@@ -113,10 +120,11 @@ class _Barometer:
 
     def step(self, time_s: float) -> tuple[float, float]:
         """The rise, or NaN while there are no readings; and 1 if the walker is climbing."""
+        if time_s - self._latest_s > _HISTORY_S:
+            self._height_m = math.nan
         if len(rows := self.waiting.take(time_s + LOOKAHEAD_S)):
             self._raw_m, self._latest_s = height_m(np.median(rows[:, 1])), time_s
         if time_s - self._latest_s > _HISTORY_S:
-            self._height_m = math.nan
             return math.nan, 0.0
         if math.isnan(self._height_m):
             self._height_m = self._slow_m = self._raw_m
@@ -135,17 +143,47 @@ class StepMaker:
         odometer: Likewise for the IMU.
         hindsight: For the smoother: a scan or fix counts when it was measured, not when it
             arrived, and the odometer runs ahead in large pieces.
+        start: Counts as a fix at the first sample.
     """
 
     def __init__(
-        self, layout: Layout, wifi: Wifi | None, odometer: Odometer, hindsight: bool = False
+        self,
+        layout: Layout,
+        wifi: Wifi | None,
+        odometer: Odometer,
+        hindsight: bool = False,
+        start: Start | None = None,
     ) -> None:
-        self._layout, self._wifi, self._hindsight = layout, wifi, hindsight
-        self._odometry, self._barometer, self._fixes = _Odometry(odometer), _Barometer(), _Queue()
+        self._layout, self._wifi, self._hindsight, self._start = layout, wifi, hindsight, start
+        self._odometry = _Odometry(odometer, start.heading_deg if start else None)
+        self._barometer, self._fixes = _Barometer(), _Queue()
+        if start:
+            self._check_start(start)
+            # With no WiFi and no walls to find the heading by, the phone's own has to do.
+            if start.heading_deg is not None or not (wifi or layout.has_plan):
+                self._odometry.first_compass_s = -math.inf
         self._fresh, self._scans = FreshReadings(), list[tuple[float, Scan]]()
         self._sums, self._last_scan = np.zeros(4), (-math.inf, np.zeros(4))
         self._first_s, self._latest_s, self._ran_s = math.inf, -math.inf, -math.inf
         self._next: int | None = None
+        self._silences: list[tuple[int, int]] = []  # The steps before and after each.
+        self._afresh = False
+
+    @property
+    def has_imu(self) -> bool:
+        """Whether any motion has been sensed."""
+        return self._odometry.latest_s > -math.inf
+
+    @property
+    def backlog(self) -> int:
+        """How many samples and readings are waiting for their step."""
+        queues = self._odometry.waiting, self._barometer.waiting, self._fixes
+        return sum(map(len, queues)) + sum(len(scan.rss_dbm) for _, scan in self._scans)
+
+    def _check_start(self, start: Start) -> None:
+        if self._fix_rows(start.as_fix(0.0))[0, 5] < 0:
+            floors = ", ".join(map(str, self._layout.floors))
+            raise InputError(f"The start needs one of the venue's floors: {floors}.")
 
     def put(
         self,
@@ -160,7 +198,8 @@ class StepMaker:
         time_s = np.concatenate([*timed, [scan.time_s for scan in scans], fix_rows[:, 0]])
         if not len(time_s):
             return
-        self._check_clock(time_s)
+        silences = self._silences_in(time_s)
+        scans = [dataclasses.replace(scan, rss_dbm=in_dbm(scan.rss_dbm)) for scan in scans]
         if imu is not None and len(imu.time_s):
             self._odometry.put(imu)
         for report in sorted(scans, key=lambda scan: scan.time_s) if self._wifi else ():
@@ -170,11 +209,14 @@ class StepMaker:
         if pressure is not None:
             rows = np.c_[pressure.time_s, pressure.pressure_hpa]
             self._barometer.waiting.put(rows[np.isfinite(rows[:, 1]) & (rows[:, 1] > 0)])
+        if self._start and self._first_s == math.inf:
+            self._fixes.put(self._fix_rows(self._start.as_fix(time_s.min())))
         self._fixes.put(fix_rows)
+        self._silences = sorted(self._silences + silences)
         self._first_s = min(self._first_s, time_s.min())
         self._latest_s = max(self._latest_s, time_s.max())
 
-    def _check_clock(self, time_s: np.ndarray) -> None:
+    def _silences_in(self, time_s: np.ndarray) -> list[tuple[int, int]]:
         if not np.isfinite(time_s).all():
             raise InputError("Every sample needs a time.")
         if self._latest_s > -math.inf:
@@ -186,6 +228,9 @@ class StepMaker:
                 f" over {MAX_SILENCE_S / 3600:.0f} hours. Put all sensors on one clock, in seconds,"
                 " or split the walk."
             )
+        gaps = np.flatnonzero(np.diff(time_s) > MAX_BLIND_S)
+        ahead = gaps if self._next is None else gaps[time_s[gaps] >= self._latest_s]
+        return [(math.ceil(time_s[n] / STEP_S), math.floor(time_s[n + 1] / STEP_S)) for n in ahead]
 
     def _fix_rows(self, fixes: Track) -> Float64[np.ndarray, "fix 6"]:
         """When each counts, its time, x, y, sigma and floor."""
@@ -204,8 +249,8 @@ class StepMaker:
         off_m = np.hypot(*(xy_m - xy_m.clip(0, size_m)).T)
         if len(off_m) and off_m.min() > _FARTHEST_FIX_M:
             raise InputError(
-                f"The nearest fix lies {off_m.min():,.0f} m outside the venue. Give fixes in the"
-                " frame of its waypoints and plans."
+                f"The nearest fix lies {off_m.min():,.0f} m outside the venue. Give positions in"
+                " the frame of its waypoints and plans."
             )
         return np.c_[due_s, fixes.time_s, xy_m, sigma_m, floor]
 
@@ -214,16 +259,21 @@ class StepMaker:
         if self._latest_s == -math.inf:
             return
         ready_s = max(self._odometry.latest_s, self._latest_s - _IMU_PATIENCE_S)
-        if self._odometry.latest_s == -math.inf and self._next is not None:
+        if not self.has_imu and self._next is not None:
             ready_s = self._latest_s
         # Strictly before, since more samples of that very time may follow.
         last = (
             math.ceil((self._latest_s if finish else ready_s - LOOKAHEAD_S) / STEP_S) - 1 + finish
         )
         number = math.floor(self._first_s / STEP_S) if self._next is None else self._next
-        for number in range(number, last + 1):  # noqa: B020
-            self._next = number + 1
-            yield number * STEP_S, self._step(number * STEP_S, finish)
+        while number <= last:
+            if self._silences and number > self._silences[0][0]:
+                self._next = number = max(number, self._silences.pop(0)[1])
+                self._afresh = True
+            else:
+                time_s, afresh, self._afresh = number * STEP_S, self._afresh, False
+                self._next = number = number + 1
+                yield time_s, self._step(time_s, finish)._replace(afresh=afresh)
 
     def _step(self, time_s: float, finish: bool) -> Step:
         if self._ran_s < time_s + (2 * LOOKAHEAD_S if self._hindsight else LOOKAHEAD_S):
@@ -238,24 +288,32 @@ class StepMaker:
             STEP_S, np.array([x_m, y_m]), variance_m2, blind_s, *self._barometer.step(time_s)
         )
         seen: list[Likelihood | Fix] = [*self._likelihood(time_s), *self._fix(time_s)]
-        return Step(move, seen, bool(self._odometry.first_compass_s <= time_s + LOOKAHEAD_S))
+        known_s = math.inf if self._hindsight else time_s + LOOKAHEAD_S
+        return Step(move, seen, bool(self._odometry.first_compass_s < known_s))
 
     def _likelihood(self, time_s: float) -> Iterator[Likelihood]:
         count = bisect.bisect_right(self._scans, time_s, key=lambda pair: pair[0])
         due = [scan for _, scan in self._scans[:count] if scan.time_s > time_s - _HISTORY_S]
         del self._scans[:count]
-        if not due or self._wifi is None:
-            return
-        scan, weights = max(due, key=lambda scan: len(scan.rss_dbm)), self._wifi.weights
+        # Of one step's scans, the largest that is known speaks for all.
+        for scan in sorted(due, key=lambda scan: -len(scan.rss_dbm)):
+            if (likelihood := self._likelihood_of(scan)) is not None:
+                yield likelihood
+                return
+
+    def _likelihood_of(self, scan: Scan) -> Likelihood | None:
+        assert self._wifi is not None
+        weights = self._wifi.weights
         earlier, sums, later = self._odometry.at(scan.time_s + np.array([-0.5, 0, 0.5])).T
         waited_s, moved = max(scan.time_s - self._last_scan[0], 0), sums - self._last_scan[1]
         moved_m = math.hypot(*moved[:2]) + _TYPICAL_SPEED_MPS * max(waited_s - moved[3], 0)
         log_p = self._wifi.log_likelihood(scan, weights.novelty(moved_m, waited_s))
-        if log_p is not None:
-            self._last_scan = scan.time_s, sums
-            ahead = (later - earlier)[:2] / max(math.hypot(*(later - earlier)[:2]), 0.5)
-            offset_m = (sums - self._sums)[:2] + weights.lead_m * ahead
-            yield Likelihood(log_p, offset_m.astype(np.float32))
+        if log_p is None:
+            return None
+        self._last_scan = scan.time_s, sums
+        ahead = (later - earlier)[:2] / max(math.hypot(*(later - earlier)[:2]), 0.5)
+        offset_m = (sums - self._sums)[:2] + weights.lead_m * ahead
+        return Likelihood(log_p, offset_m.astype(np.float32))
 
     def _fix(self, time_s: float) -> Iterator[Fix]:
         """One step's fixes as one, no surer than each: their errors are much the same."""

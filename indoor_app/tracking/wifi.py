@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import jax
@@ -11,13 +12,27 @@ from jaxtyping import Array, Float, Int
 
 from hytra_jax.locator import Locator
 from hytra_jax.radio_map import RadioMap
-from hytra_jax.scans import Scans
+from hytra_jax.scans import Scans, is_foreign, is_heard
 from hytra_jax.site import apart_by_floor
 from indoor_app.tracking.layout import Layout
+from indoor_core.errors import InputError
 from indoor_core.recording import Scan
 from indoor_core.track import Track
 
 _NEAREST_PLACES = 4
+
+
+def in_dbm(readings: Mapping[str, float]) -> Mapping[str, float]:
+    """A scan without its positive readings, refused if it has no others."""
+    try:
+        values = np.fromiter(readings.values(), float, len(readings))
+    except (AttributeError, TypeError, ValueError):
+        raise InputError('A scan looks like {"aa:bb:cc:00:00:01": -61}, in dBm.') from None
+    if not (foreign := is_foreign(values)).any():
+        return readings
+    if not is_heard(values).any():
+        raise InputError(f"Signal strengths must be in dBm, such as -61, not {values.max():g}.")
+    return {name: readings[name] for name, bad in zip(readings, foreign, strict=True) if not bad}
 
 
 class WifiWeights(NamedTuple):
@@ -113,10 +128,11 @@ class Wifi:
     def log_likelihood(self, scan: Scan, novelty: float = 1.0) -> Float[Array, " cell"] | None:
         """Up to a constant; None if the scan is one that `locate` calls unknown."""
         scans = Scans.from_dicts([scan.rss_dbm])
-        if not self.locator.familiarity.accepts(scans, self.locator.known(scans))[0]:
+        known = scans.known_to(self.locator.site.vocabulary)
+        if not self.locator.familiarity.accepts(scans, known)[0]:
             return None
         if (mapped := self.radio_map.log_likelihood(scans)) is None:
             return None
-        located, weights = self.locator.place_log_probability(scans)[0], self.weights
+        located, weights = self.locator.estimator.place_log_probability(known)[0], self.weights
         packed = np.array([*weights[:3], weights.most, novelty], np.float32)
         return _pool(mapped, located, self._cells, packed, len(self.locator.site.floors))

@@ -9,7 +9,8 @@ import pytest
 
 import indoor_core
 from indoor_app import demo_site
-from indoor_app.tracking import Layout, Tracker, read_plans
+from indoor_app.tracking import Layout, Start, Tracker, read_plans
+from indoor_app.tracking.sensors import StepMaker
 from indoor_app.tracking.survey import between, hold_out, in_pieces
 from indoor_core import InputError, Recording, Scan, Track, evaluate_tracks
 from indoor_core.simulators.five_g import Network, simulate_fixes
@@ -120,6 +121,61 @@ def test_a_stream_gives_the_online_track(tracker, walk, piece_s):
 def test_cutting_the_input_changes_no_older_online_row(tracker, walk):
     long, short = tracker.track([between(walk, 0, 20), between(walk, 0, 10)], online=True)
     assert_same(long.take(long.time_s <= 9.5), short.take(short.time_s <= 9.5))
+
+
+def test_no_row_is_made_up_before_the_first_scan_or_without_any(
+    tracker, walk, hytra, workdir, tmp_path
+):
+    short = between(walk, 0, 12)
+    late = dataclasses.replace(short, scans=tuple(s for s in short.scans if s.time_s > 5))
+    deaf = dataclasses.replace(short, scans=())
+    online, nothing = tracker.track([late, deaf], online=True)
+    assert 0 <= online.time_s[0] - late.scans[0].time_s < 0.5 and not nothing
+    smoothed, nothing = tracker.track([late, deaf])
+    assert smoothed.time_s[0] == 0 and not nothing
+    indoor_core.write_recording(deaf, tmp_path / "deaf.csv")
+    with pytest.raises(InputError, match="Nothing places"):
+        hytra("track", tmp_path / "deaf.csv", f"--model={workdir}")
+
+
+@pytest.mark.parametrize("online", [False, True])
+def test_a_long_silence_has_no_rows_and_the_walk_begins_afresh(tracker, walk, online):
+    first, last = walk.scans[:3], walk.scans[-3:]
+    later = [dataclasses.replace(scan, time_s=scan.time_s + 5 * 3600) for scan in last]
+    (track,) = tracker.track([Recording("two", scans=(*first, *later))], online)
+    assert len(track) < 30 and [track.floor[0], track.floor[-1]] == ["2", "3"]
+    after = track.take(track.time_s > 3600)
+    assert after.floor[0] == "3" and abs(after.time_s[0] - later[0].time_s) <= 0.5
+
+
+def test_of_two_scans_in_a_step_an_unknown_one_does_not_win(tracker, walk):
+    known = Scan(0.1, walk.scans[0].rss_dbm)
+    strange = Scan(0.2, {f"other{n}": -50.0 for n in range(200)})
+    pair = [Recording("walk", scans=scans) for scans in [(known,), (known, strange)]]
+    alone, both = tracker.track(pair)
+    assert len(alone)
+    assert_same(alone, both)
+
+
+def test_a_scan_heard_just_before_the_imu_starts_has_the_compass(tracker, walk):
+    maker = StepMaker(tracker.layout, tracker.wifi, tracker.odometer, hindsight=True)
+    heard = walk.scans[0].rss_dbm
+    maker.put(between(walk, 0.47, 3).imu, [Scan(0.9, heard, dict.fromkeys(heard, -1.0))])
+    _, first = next(maker.steps(finish=True))
+    assert first.seen and first.compass
+
+
+def test_a_stream_from_a_named_start_needs_no_scan_and_no_compass(tracker, walk):
+    truth, imu = walk.truth, dataclasses.replace(between(walk, 0, 15).imu, attitude_wxyz=None)
+    away_m = truth.xy_m - truth.xy_m[0]
+    heading_deg = np.degrees(np.arctan2(*away_m[np.argmax(np.hypot(*away_m.T) > 2)]))
+    start = Start(tuple(truth.xy_m[0]), "2", heading_deg=heading_deg)
+    for venue in (tracker, Tracker.in_the_open(tracker.odometer, start)):
+        rows = venue.stream(start).push(imu)
+        assert rows.time_s[0] == 0 and set(rows.floor) == {"2"}
+        assert np.hypot(*(rows.xy_m - truth.at(rows.time_s).xy_m).T).max() < 3
+    with pytest.raises(InputError, match="floors: 1, 2, 3"):
+        tracker.stream(start._replace(floor="9"))
 
 
 def test_a_stream_survives_a_refused_piece(tracker, walk):

@@ -114,10 +114,19 @@ def test_wifi_alone_changes_floor_but_not_for_one_scan():
     assert match(steps, MatchSettings())[[0, 8, 14, 20, -1], 3].tolist() == [0, 0, 0, 1, 1]
 
 
-def test_a_walk_that_sees_nothing_stays_in_the_middle_with_the_size_of_the_map():
+def test_a_walk_that_sees_nothing_has_no_position():
     for online in (False, True):
         found = match([step((1, 0))] * 3, online=online)
-        np.testing.assert_allclose(found[:, :3], [(30, 30, 60 / np.sqrt(12))] * 3, atol=0.1)
+        assert found.shape == (3, 4) and np.isnan(found).all()
+
+
+def test_a_walk_that_begins_afresh_forgets_where_it_was():
+    again = step((0, 0))._replace(afresh=True)
+    steps = [step((0, 0), near((10, 10), 1)), again, step((0, 0), near((50, 40), 1)), again]
+    nowhere = (np.nan, np.nan)
+    for online, second_m in [(False, (50, 40)), (True, nowhere)]:
+        want_m = [(10, 10), second_m, (50, 40), nowhere]
+        np.testing.assert_allclose(match(steps, online=online)[:, :2], want_m, atol=0.3)
 
 
 def test_a_batch_gives_each_walk_its_solo_result():
