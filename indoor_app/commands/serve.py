@@ -1,25 +1,100 @@
 """`serve`: the workbench, the HTTP API and the phone's pages in one process."""
 
 import argparse
-import socket
+import contextlib
+import gc
+import logging
+import sys
+import threading
 from pathlib import Path
+
+import platformdirs
+
+_log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declares the flags."""
-    parser.add_argument("--model", type=Path, metavar="DIR", help="the workdir of a run")
-    parser.add_argument("--data", type=Path, metavar="DIR", required=True, help="keeps uploads")
-    parser.add_argument("--port", type=int, default=8050, help="0 picks a free one")
+    parser.add_argument(
+        "--model", type=Path, metavar="DIR", help="the workdir of a run: a venue or a locator"
+    )
+    parser.add_argument(
+        "--data",
+        type=Path,
+        metavar="DIR",
+        default=platformdirs.user_data_path("hytra-jax"),
+        help="where uploads, recordings and surveys are kept (default: %(default)s)",
+    )
+    parser.add_argument("--port", type=int, default=8050, help="default 8050; 0 picks a free one")
+    parser.add_argument(
+        "--host", default="127.0.0.1", help="0.0.0.0 lets in other machines that have the token"
+    )
+    parser.add_argument(
+        "--name",
+        action="append",
+        default=[],
+        help="a host name that the server goes by, such as that of its certificate or proxy",
+    )
+    parser.add_argument(
+        "--token", help="by default $HYTRA_TOKEN, or else one is made and kept in --data"
+    )
+    parser.add_argument(
+        "--cert", type=Path, metavar="FILE", help="a PEM certificate: phones' sensors need HTTPS"
+    )
+    parser.add_argument("--key", type=Path, metavar="FILE", help="its key, if that is another file")
+
+
+def _announce(args: argparse.Namespace, port: int, token: str | None) -> None:
+    import segno
+
+    from indoor_app.server.access import TOKEN_PATH, is_loopback
+    from indoor_app.server.listening import reachable_as
+
+    scheme = "https" if args.cert else "http"
+    base, *others = [f"{scheme}://{name}:{port}" for name in args.name + reachable_as(args.host)]
+    print(f"{base}/?token={token}" if token else f"{base}/", flush=True)
+    _log.info("Open that address. The API is at /docs, files are in %s; Ctrl+C stops.", args.data)
+    if token is None:
+        return
+    if others:
+        _log.info("The server also answers at %s.", ", ".join(others))
+    _log.info("Give scanner apps %s%s%s. For a phone's browser:", base, TOKEN_PATH, token)
+    if sys.stderr.encoding.lower().startswith("utf"):
+        segno.make_qr(f"{base}/phone?token={token}").terminal(sys.stderr, border=2, compact=True)
+    _log.info("%s/phone?token=%s", base, token)
+    if not (args.cert or is_loopback(args.host)):
+        _log.warning("Without --cert nothing is encrypted, and browsers withhold motion sensors.")
 
 
 def run(args: argparse.Namespace) -> None:
-    """Serves until interrupted. The first line of standard output is the address."""
-    import uvicorn
+    """Serves until interrupted. Standard output gets the address, and nothing else."""
+    from indoor_app.server import listening
 
-    from indoor_app.server.app import create_app
-    from indoor_app.server.services import Services
+    listening.check_certificate(args.cert, args.key)
+    with listening.listen(args.host, args.port) as listener:
+        import jax
+        import uvicorn
 
-    app = create_app(Services.load(args.data, args.model))
-    listener = socket.create_server(("127.0.0.1", args.port))
-    print(f"http://127.0.0.1:{listener.getsockname()[1]}/", flush=True)
-    uvicorn.Server(uvicorn.Config(app, log_level="warning", ws="none")).run([listener])
+        from indoor_app.server.app import create_app
+        from indoor_app.server.services import Services
+
+        # Each request has a thread already, and handing small programs to another costs more.
+        jax.config.update("jax_cpu_enable_async_dispatch", False)
+        services = Services.load(args.data.absolute(), args.model and args.model.absolute())
+        access = listening.access_for(args.host, args.name, args.token, services.data_dir)
+        config = uvicorn.Config(
+            create_app(services, access),
+            ssl_certfile=args.cert,
+            ssl_keyfile=args.key,
+            ws="none",
+            log_level="error",
+            access_log=False,  # It would hold tokens.
+            server_header=False,
+            timeout_keep_alive=30,
+            timeout_graceful_shutdown=5,
+        )
+        gc.freeze()  # Or the collector walks every imported object, and holds requests up.
+        threading.Thread(target=services.warm_up).start()
+        _announce(args, listener.getsockname()[1], access.token)
+        with contextlib.suppress(KeyboardInterrupt):
+            uvicorn.Server(config).run([listener])

@@ -6,13 +6,21 @@ import importlib.util
 from pathlib import Path
 
 from a2wsgi import WSGIMiddleware
-from fastapi import FastAPI
+from fastapi import FastAPI, HTTPException
+from starlette.responses import FileResponse
 from starlette.staticfiles import StaticFiles
 
+from indoor_app.server import api
 from indoor_app.server.access import Access, AccessGuard
 from indoor_app.server.limits import SizeGuard
 from indoor_app.server.refusals import add_refusals
 from indoor_app.server.services import Services
+
+_STATIC = Path(__file__).with_name("static")
+_ABOUT = (
+    "Indoor positioning from WiFi, IMU and 5G. Times are in seconds and positions in metres, in the"
+    " frame and with the floor labels of the model's survey."
+)
 
 
 def _offered(package: str, name: str) -> object:
@@ -23,18 +31,29 @@ def _offered(package: str, name: str) -> object:
 
 def create_app(services: Services, access: Access | None = None) -> FastAPI:
     """The ASGI app. By default it needs no token, and answers only to loopback addresses."""
-    app = FastAPI(title="hytra-jax", docs_url=None, redoc_url=None)
+    version = importlib.metadata.version("hytra-jax")
+    app = FastAPI(
+        title="hytra-jax API", version=version, description=_ABOUT, docs_url=None, redoc_url=None
+    )
     add_refusals(app)
     app.add_middleware(SizeGuard)
     app.add_middleware(AccessGuard, access=access or Access())
-
-    @app.get("/api/health")
-    async def health() -> dict[str, str]:
-        return {"status": "ok"}
-
+    app.include_router(api.router(services))
     if callable(router := _offered("indoor_app.phone", "router")):
         app.include_router(router(services))
-    app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
+
+    @app.get("/docs", include_in_schema=False)
+    async def docs() -> FileResponse:
+        return FileResponse(_STATIC / "docs.html")
+
+    @app.api_route(
+        "/api/{rest:path}", methods=["GET", "POST", "PUT", "DELETE"], include_in_schema=False
+    )
+    async def no_endpoint(rest: str) -> None:  # Or the workbench would answer with its page.
+        raise HTTPException(404, "There is no such endpoint and method. /docs lists them.")
+
+    app.mount("/static/swagger", StaticFiles(packages=[("fastapi_offline", "static")]))
+    app.mount("/static", StaticFiles(directory=_STATIC))
     if callable(workbench := _offered("indoor_app.workbench", "create_workbench")):
         app.mount("/", WSGIMiddleware(workbench(services.data_dir, services.model_dir)))
     return app

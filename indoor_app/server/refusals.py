@@ -1,8 +1,9 @@
 """How the server says no: a status, and JSON whose `detail` names the cause and the remedy."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-from fastapi import FastAPI, Request
+from fastapi import FastAPI, HTTPException, Request
 from fastapi.exceptions import RequestValidationError
 from starlette.responses import JSONResponse
 
@@ -14,6 +15,24 @@ def refusal(status: int, detail: str, headers: Mapping[str, str] | None = None) 
     return JSONResponse({"detail": detail.encode(errors="replace").decode()}, status, headers)
 
 
+def too_busy(cause: str) -> HTTPException:
+    """A 429."""
+    return HTTPException(429, f"{cause} Try again in a moment.", {"Retry-After": "1"})
+
+
+def malformed(errors: Sequence[Any]) -> HTTPException:
+    """The first of Pydantic's complaints, without the input that it would echo."""
+    first = errors[0]
+    place = ".".join(map(str, first["loc"])).removeprefix("body.")[:200] or "body"
+    message = first["msg"].removeprefix("Value error, ").rstrip(".")
+    if first["type"] == "json_invalid":
+        place, message = "body", "not valid JSON"
+    elif isinstance(first.get("input"), bytes):
+        message = "send JSON, with the header `Content-Type: application/json`"
+    too_many = first["type"] == "too_long" and first["ctx"]["field_type"] != "Tuple"
+    return HTTPException(413 if too_many else 422, f"{place}: {message}.")
+
+
 def add_refusals(app: FastAPI) -> None:
     """Makes InputError and a malformed request answer 422."""
 
@@ -22,7 +41,6 @@ def add_refusals(app: FastAPI) -> None:
         return refusal(422, str(error))
 
     @app.exception_handler(RequestValidationError)
-    async def malformed(request: Request, error: RequestValidationError) -> JSONResponse:
-        first = error.errors()[0]
-        place = ".".join(map(str, first["loc"]))[:200] or "body"
-        return refusal(413 if first["type"] == "too_long" else 422, f"{place}: {first['msg']}.")
+    async def bad_request(request: Request, error: RequestValidationError) -> JSONResponse:
+        found = malformed(error.errors())
+        return refusal(found.status_code, found.detail)

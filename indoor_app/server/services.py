@@ -1,13 +1,29 @@
 """What the endpoints and pages of one server share."""
 
 import dataclasses
+import functools
+import os
+import threading
 from pathlib import Path
 from typing import Self
 
+import numpy as np
+from fastapi import HTTPException
+
 from hytra_jax.locator import Locator
 from indoor_app.server.streams import Streams
+from indoor_app.server.workers import Json, LocateQueue, ScanList, Workers, locate_rows
+from indoor_app.tracking.start import Start
 from indoor_app.tracking.tracker import Tracker
 from indoor_core.model_folder import part_names
+from indoor_core.recording import Imu, Scan
+from odometry_jax.features import GRAVITY_MPS2
+from odometry_jax.odometer import PART_NAME as ODOMETER
+from odometry_jax.odometer import Odometer
+
+
+def _stream_workers() -> Workers:
+    return Workers(min(max(os.cpu_count() or 1, 2), 4))  # More only queue for the interpreter.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,6 +36,8 @@ class Services:
         locator: That model's WiFi locator, if it has one.
         tracker: That model's venue, if it is one.
         streams: The walks that are being tracked.
+        workers: The threads that track them.
+        warm: Set once `warm_up` has run.
     """
 
     data_dir: Path
@@ -27,6 +45,8 @@ class Services:
     locator: Locator | None
     tracker: Tracker | None
     streams: Streams
+    workers: Workers = dataclasses.field(default_factory=_stream_workers)
+    warm: threading.Event = dataclasses.field(default_factory=threading.Event)
 
     @classmethod
     def load(cls, data_dir: Path, model_dir: Path | None = None) -> Self:
@@ -36,5 +56,32 @@ class Services:
         locator = tracker.wifi.locator if tracker and tracker.wifi else None
         if model_dir and locator is None and "locator" in parts:
             locator = Locator.load(model_dir)
+        own = model_dir if ODOMETER in parts else None
+        odometer = tracker.odometer if tracker else Odometer.load(own)
         data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        return cls(data_dir, model_dir, locator, tracker, Streams())
+        return cls(data_dir, model_dir, locator, tracker, Streams(tracker, odometer))
+
+    @functools.cached_property
+    def _queue(self) -> LocateQueue:
+        if self.locator is None:
+            raise HTTPException(409, "This server has no WiFi locator. Start it with --model=DIR.")
+        return LocateQueue(self.locator)
+
+    async def locate(self, scans: ScanList) -> list[Json]:
+        """The rows of `locate` as JSON."""
+        return await self._queue.locate(scans)
+
+    def warm_up(self) -> None:
+        """Compiles what the first requests would otherwise wait for."""
+        heard = dict.fromkeys(self.locator.site.access_points[:50] if self.locator else (), -60.0)
+        if self.locator:
+            for count in (1, 2):
+                locate_rows(self.locator, [heard] * count)
+        if tracker := self.tracker:
+            time_s = np.arange(100) / 50
+            imu = Imu(time_s, np.tile([0, 0, GRAVITY_MPS2], (100, 1)), np.zeros((100, 3)))
+            start = Start(tuple(tracker.layout.origin_m[0]), tracker.layout.floors[0])
+            scans = [Scan(0.0, heard)]
+            tracker.stream().push(imu, scans)
+            tracker.stream(start).push(imu, scans, fixes=start.as_fix(1.0))
+        self.warm.set()

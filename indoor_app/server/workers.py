@@ -1,0 +1,73 @@
+"""Keeps computing off the event loop, and refuses more of it than can be done soon."""
+
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from hytra_jax.locator import Locator
+from indoor_app.server.refusals import too_busy
+
+MAX_WAITING = 256
+_SMALL_REQUEST, _LARGE_WAITING = 16, 8
+_Result = TypeVar("_Result")
+Json = dict[str, Any]
+ScanList = Sequence[Mapping[str, float]]
+
+
+class Workers:
+    """Threads with a bounded queue. JAX lets go of the interpreter, so they run side by side."""
+
+    def __init__(self, threads: int, most_waiting: int = MAX_WAITING) -> None:
+        self._pool, self._room = ThreadPoolExecutor(threads), most_waiting
+
+    async def run(self, function: Callable[..., _Result], *args: Any) -> _Result:
+        """The function's result, or 429."""
+        if not self._room:
+            raise too_busy("Too much work is waiting.")
+        self._room -= 1
+        try:
+            return await asyncio.wrap_future(self._pool.submit(function, *args))
+        finally:
+            self._room += 1
+
+
+def locate_rows(locator: Locator, scans: ScanList) -> list[Json]:
+    """The rows of `locate` as JSON, without their numbers."""
+    frame = locator.locate(scans)
+    rows = frame.to_numpy(object, na_value=None)[:, 1:].tolist()
+    names = frame.columns.tolist()[1:]
+    return [dict(zip(names, row, strict=True)) for row in rows]
+
+
+class LocateQueue:
+    """Locates together the scans that came while it was busy, so that a burst clears quickly."""
+
+    def __init__(self, locator: Locator) -> None:
+        self._locator, self._small, self._large = locator, Workers(1), Workers(1, _LARGE_WAITING)
+        self._waiting: list[tuple[ScanList, asyncio.Future[list[Json]]]] = []
+        self._task: asyncio.Task[None] | None = None
+
+    async def locate(self, scans: ScanList) -> list[Json]:
+        """One row a scan. The readings must be in dBm, since others' scans share the call."""
+        if len(scans) > _SMALL_REQUEST:
+            return await self._large.run(locate_rows, self._locator, scans)
+        if len(self._waiting) >= MAX_WAITING:
+            raise too_busy("Too many scans are waiting.")
+        self._waiting.append((scans, answer := asyncio.get_running_loop().create_future()))
+        if self._task is None or self._task.done():
+            self._task = asyncio.create_task(self._drain())
+        return await asyncio.shield(answer)
+
+    async def _drain(self) -> None:
+        while self._waiting:
+            batch, self._waiting = self._waiting[:_SMALL_REQUEST], self._waiting[_SMALL_REQUEST:]
+            scans = [scan for part, _ in batch for scan in part]
+            try:
+                rows = iter(await self._small.run(locate_rows, self._locator, scans))
+            except Exception as error:  # Each request reports it; none may be left waiting.
+                for _, answer in batch:
+                    answer.set_exception(error)
+            else:
+                for part, answer in batch:
+                    answer.set_result([next(rows) for _ in part])
