@@ -1,7 +1,7 @@
 """The polygons of one floor, in metres."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,8 @@ from indoor_core.files import PathLike, read_json
 
 # Files misdeclare their reference system, so size decides: no building is this small in metres.
 _WIDEST_IN_DEGREES = 2.0
+_LINE_M, _POINT_M = 0.1, 0.8
+Wanted = Callable[[Mapping[str, Any]], bool]
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,23 +35,36 @@ class FloorPlan:
     crs: str | None = None
 
     @classmethod
-    def from_geojson(cls, path: PathLike, crs: str | None = None) -> "FloorPlan":
-        """Reads the polygons of a GeoJSON file, and skips its points and lines.
+    def from_geojson(
+        cls, path: PathLike, crs: str | None = None, widen: Wanted = lambda _: False
+    ) -> "FloorPlan":
+        """Reads the polygons of a GeoJSON file.
 
         Metres stay as they are. Degrees become `crs`, by default their own UTM zone; or, beside
         an Indoor Location Competition `floor_info.json`, the frame of that floor's waypoints.
+
+        Args:
+            path: The file.
+            crs: The projection for degrees.
+            widen: Says by its properties whether a line or a point becomes a polygon, as wide as
+                a thin wall or a door. The others are skipped.
         """
-        polygons, properties = _read_polygons(path)
-        corners = shapely.total_bounds(polygons).reshape(2, 2)
-        if not geo.could_be_degrees(corners) or np.ptp(corners, axis=0).max() > _WIDEST_IN_DEGREES:
-            return cls(polygons, properties)
-        if (info := Path(path).with_name("floor_info.json")).is_file():
-            low, high = shapely.bounds(polygons[0]).reshape(2, 2)
-            scale = _floor_size_m(info) / (high - low)
-            return cls(shapely.transform(polygons, lambda xy: (xy - low) * scale), properties)
-        target = crs or geo.utm_crs(corners)
-        polygons = shapely.transform(polygons, lambda xy: geo.reproject(xy, geo.LON_LAT, target))
-        return cls(polygons, properties, target)
+        shapes, properties = _read_shapes(path, widen)
+        corners, target = shapely.total_bounds(shapes).reshape(2, 2), None
+        if geo.could_be_degrees(corners) and np.ptp(corners, axis=0).max() <= _WIDEST_IN_DEGREES:
+            if (info := Path(path).with_name("floor_info.json")).is_file():
+                low, high = shapely.bounds(shapes[0]).reshape(2, 2)
+                scale = _floor_size_m(info) / (high - low)
+                shapes = shapely.transform(shapes, lambda xy: (xy - low) * scale)
+            else:
+                target = to = crs or geo.utm_crs(corners)
+                shapes = shapely.transform(shapes, lambda xy: geo.reproject(xy, geo.LON_LAT, to))
+        for dimensions, (width_m, cap) in enumerate([(_POINT_M, "round"), (_LINE_M, "square")]):
+            thin = shapely.get_dimensions(shapes) == dimensions
+            shapes[thin] = shapely.buffer(
+                shapes[thin], width_m / 2, quad_segs=2, cap_style=cap, join_style="mitre"
+            )
+        return cls(shapes, properties, target)
 
     @functools.cached_property
     def _tree(self) -> shapely.STRtree:
@@ -65,13 +80,14 @@ class FloorPlan:
         return found
 
 
-def _read_polygons(path: PathLike) -> tuple[np.ndarray, tuple[Mapping[str, Any], ...]]:
+def _read_shapes(path: PathLike, widen: Wanted) -> tuple[np.ndarray, tuple[Mapping[str, Any], ...]]:
     document = read_json(path)
     try:
         features = [
             feature
             for feature in document.get("features", [document])
             if (feature.get("geometry") or {}).get("type") in ("Polygon", "MultiPolygon")
+            or (feature.get("geometry") and widen(feature.get("properties") or {}))
         ]
         shapes = [shapely.geometry.shape(feature["geometry"]) for feature in features]
         polygons = shapely.make_valid(
@@ -83,7 +99,10 @@ def _read_polygons(path: PathLike) -> tuple[np.ndarray, tuple[Mapping[str, Any],
         raise InputError(f"{path} is not a GeoJSON feature collection: {e}") from None
     kept = np.flatnonzero(~shapely.is_empty(polygons))
     if not len(kept):
-        raise InputError(f"{path} has no polygons. A floor plan draws its rooms as polygons.")
+        raise InputError(
+            f"{path} has no polygons. Draw the rooms as polygons or, for tracking and routes, give"
+            ' the lines that are walls the property "type": "wall".'
+        )
     return polygons[kept], tuple(features[i].get("properties") or {} for i in kept)
 
 

@@ -1,5 +1,8 @@
 """Finding and reading the plans in a survey's folder. See docs/surveying.md."""
 
+import contextlib
+import dataclasses
+import logging
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -12,11 +15,14 @@ from indoor_core import geo
 from indoor_core.errors import InputError
 from indoor_core.files import read_json
 from indoor_core.floor_plan import FloorPlan
-from indoor_core.plan_zones import ImagePlan, Plan, VectorPlan, Zone
+from indoor_core.floors import floor_number
+from indoor_core.plan_zones import ImagePlan, Kind, Plan, VectorPlan, Zone, kind_of
 from indoor_core.tables import read_table
 
+_log = logging.getLogger(__name__)
 MAX_PIXELS = 80_000_000
 _MOST_MISS_SHARE = 0.1  # Of the farthest control point's distance from their middle.
+_FLOOR = {"type": "area"}
 _POINTS_SUFFIX = ".points.csv"
 _IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp")
 _PLAN_WORDS = re.compile(
@@ -32,7 +38,12 @@ def read_plan(path: Path, crs: str | None = None) -> Plan:
     """Reads GeoJSON, or an image with `<stem>.points.csv` beside it. Degrees become `crs`."""
     if path.suffix.lower() in _IMAGE_SUFFIXES:
         return _read_image(path, crs)
-    plan = FloorPlan.from_geojson(path, crs)
+    plan = FloorPlan.from_geojson(path, crs, widen=lambda said: kind_of(said) <= Kind.WALL)
+    if max(map(kind_of, plan.properties)) <= Kind.WALL:  # Nothing says where the floor is.
+        hull = shapely.GeometryCollection(list(plan.polygons)).convex_hull
+        plan = dataclasses.replace(
+            plan, polygons=np.append(plan.polygons, hull), properties=(*plan.properties, _FLOOR)
+        )
     if plan.crs or not path.with_name("floor_info.json").is_file():
         return VectorPlan(plan)
     outline = shapely.geometry.shape(read_json(path)["features"][0]["geometry"])
@@ -78,7 +89,24 @@ def _is_plan(path: Path) -> bool:
         return _points_file(path).is_file()
     if path.suffix.lower() not in (".geojson", ".json"):
         return False
-    return b'Polygon"' in path.read_bytes()  # Routes and exported tracks are lines.
+    text = path.read_bytes()
+    if b'Polygon"' in text:
+        return True
+    if b'LineString"' not in text or b'"trajectory"' in text:  # The second is an exported track.
+        return False
+    # Lines are walls or a route. Under a plan's name they are read, so that doubt is an error.
+    if _PLAN_WORDS.search(path.stem) or floor_number(path.stem) is not None:
+        return True
+    with contextlib.suppress(InputError, AttributeError, LookupError, TypeError):
+        if any(kind_of(f["properties"] or {}) == Kind.WALL for f in read_json(path)["features"]):
+            return True
+    _log.info("%s is not taken as a plan: it has only lines, and none of the type wall.", path)
+    return False
+
+
+def floor_names(path: Path) -> list[str]:
+    """The floor names that a plan's file and its folder suggest."""
+    return [name for name in (_PLAN_WORDS.sub("", path.stem), path.parent.name) if name]
 
 
 def find_plans(folder: Path) -> dict[Path, list[str]]:
@@ -88,8 +116,4 @@ def find_plans(folder: Path) -> dict[Path, list[str]]:
         for path in sorted(folder.rglob("*"))
         if not any(part.startswith((".", "__MACOSX")) for part in path.relative_to(folder).parts)
     )
-    return {
-        path: [name for name in (_PLAN_WORDS.sub("", path.stem), path.parent.name) if name]
-        for path in visible
-        if path.is_file() and _is_plan(path)
-    }
+    return {path: floor_names(path) for path in visible if path.is_file() and _is_plan(path)}

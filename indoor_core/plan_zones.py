@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import shapely
-from jaxtyping import Float64, UInt8
+from jaxtyping import Float64, Int, UInt8
 from PIL import Image, ImageDraw
 
 from indoor_core.floor_plan import FloorPlan
@@ -25,17 +25,35 @@ class Zone(enum.IntEnum):
     WALL = 4
 
 
-_TYPE_KEYS = ("type", "ifc_class", "indoor", "class", "kind", "category", "usage")
-# The first that matches decides. Polygons are painted from the last kind to the first.
-_KINDS = (
-    (r"(?<!in)(?<!out)door|entrance|opening|tür", Zone.OPEN),
-    (r"wall(?!way)|column|pillar|fa[cçs]+ade|wand", Zone.WALL),
-    (r"stair|steps|lift|elevator|escalator|ramp|treppe|aufzug", Zone.OPEN),
-    (r"furniture|void|obstacle", Zone.BLOCK),
-    (r"room|office|space|raum", Zone.ROOM),
-    (r"corridor|hall|walkway|lobby|foyer|gallery|area|flur", Zone.OPEN),
-)
-_DOOR, _WALL, _ROOM = 0, 1, 4
+class Kind(enum.IntEnum):
+    """What a polygon says that it is. Each covers the kinds after it."""
+
+    DOOR = 0
+    WALL = 1
+    STAIRS = 2  # Lifts, escalators and ramps too.
+    OBSTACLE = 3
+    ROOM = 4
+    CORRIDOR = 5
+    UNTYPED = 6
+    OUTLINE = 7
+
+
+_TYPE_KEYS = ("type", "ifc_class", "indoor", "class", "kind", "category", "usage", "layer")
+# The first that matches decides.
+_WORDS = {
+    Kind.DOOR: r"(?<!in)(?<!out)door|entrance|opening|tür",
+    Kind.WALL: r"wall(?!way)|column|pillar|fa[cçs]+ade|wand",
+    Kind.STAIRS: r"stair|steps|lift|elevator|escalator|ramp|treppe|aufzug",
+    Kind.OBSTACLE: r"furniture|void|obstacle",
+    Kind.ROOM: r"room|office|space|raum",
+    Kind.CORRIDOR: r"corridor|hall|walkway|lobby|foyer|gallery|area|flur",
+}
+_ZONES = dict.fromkeys(Kind, Zone.OPEN) | {
+    Kind.WALL: Zone.WALL,
+    Kind.OBSTACLE: Zone.BLOCK,
+    Kind.ROOM: Zone.ROOM,
+    Kind.UNTYPED: Zone.BLOCK,
+}
 
 
 class Grid(NamedTuple):
@@ -66,32 +84,42 @@ class VectorPlan(NamedTuple):
     def bounds_m(self) -> Float64[np.ndarray, "2 2"]:
         return shapely.total_bounds(self.plan.polygons).reshape(2, 2)
 
-    def zones(self, grid: Grid) -> UInt8[np.ndarray, "x y"]:
-        """Paints the polygons. One that holds most of the others is the floor's outline."""
-        polygons, kinds = self.plan.polygons, np.array(list(map(_kind, self.plan.properties)))
-        area_m2 = shapely.area(polygons)
-        largest = area_m2.argmax()
+    def kinds(self) -> Int[np.ndarray, " polygon"]:
+        """Each polygon's `Kind`. An untyped one that holds most of the others is the outline."""
+        polygons, kinds = self.plan.polygons, np.array(list(map(kind_of, self.plan.properties)))
+        largest = shapely.area(polygons).argmax()
         held = shapely.contains(polygons[largest], shapely.point_on_surface(polygons))
-        is_outline = kinds[largest] == len(_KINDS) and held.mean() > 0.5
+        if kinds[largest] == Kind.UNTYPED and held.mean() > 0.5:
+            kinds[largest] = Kind.OUTLINE
+        return kinds
+
+    def zones(self, grid: Grid) -> UInt8[np.ndarray, "x y"]:
+        """Paints the polygons."""
+        polygons, kinds = self.plan.polygons, self.kinds()
         canvas = Image.new("L", grid.shape, Zone.OUTSIDE)
         pixels = shapely.transform(polygons, lambda xy: (xy - grid.corner_m) / grid.cell_m - 0.5)
-        zone_of = [zone for _, zone in _KINDS] + [Zone.BLOCK]
-        for index in np.lexsort((-area_m2, -kinds)):
+        for index in np.lexsort((-shapely.area(polygons), -kinds)):
             kind, shape = kinds[index], pixels[index]
-            zone = Zone.OPEN if is_outline and index == largest else zone_of[kind]
-            if kind == _DOOR:  # It must cut through the wall, however thin it is drawn.
+            if kind == Kind.DOOR:  # It must cut through the wall, however thin it is drawn.
                 shape = shape.buffer(1.0, join_style="mitre")
-            _paint(canvas, shape, zone, Zone.WALL if kind == _ROOM and _DOOR in kinds else zone)
+            walled = kind == Kind.ROOM and Kind.DOOR in kinds
+            _paint(canvas, shape, _ZONES[kind], Zone.WALL if walled else _ZONES[kind])
         return np.asarray(canvas).T
 
 
-def _kind(properties: Mapping[str, Any]) -> int:
+def texts_of(properties: Mapping[str, Any], keys: Sequence[str] = _TYPE_KEYS) -> list[str]:
+    """The texts under these keys, in any letter case; by default those that may give a type."""
     lower = {str(key).lower(): value for key, value in properties.items()}
-    for text in (lower[key].lower() for key in _TYPE_KEYS if isinstance(lower.get(key), str)):
-        for kind, (pattern, _) in enumerate(_KINDS):
-            if re.search(pattern, text):
+    return [str(lower[key]).strip() for key in keys if type(lower.get(key)) in (str, int)]
+
+
+def kind_of(properties: Mapping[str, Any]) -> Kind:
+    """What a feature's properties say that it is."""
+    for text in texts_of(properties):
+        for kind, pattern in _WORDS.items():
+            if re.search(pattern, text.lower()):
                 return kind
-    return len(_KINDS)
+    return Kind.UNTYPED
 
 
 def _paint(canvas: Image.Image, shape: shapely.Geometry, fill: Zone, edge: Zone) -> None:

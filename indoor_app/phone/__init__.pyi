@@ -1,0 +1,1 @@
+from .pages import router as router

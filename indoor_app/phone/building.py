@@ -1,0 +1,74 @@
+"""A building's floors for route guidance, from its plans or from a trained venue."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from fusion.routes_network import Storey, lined_up
+from indoor_app.tracking.layout import STOREY_M, Floor, Layout, floors_of
+from indoor_app.tracking.walks import read_plans
+from indoor_core.errors import InputError
+from indoor_core.files import PathLike
+from indoor_core.floors import floor_number, floors_between
+from indoor_core.model_folder import load_part
+from indoor_core.plan_areas import Area, areas_of, trace_areas
+from indoor_core.plan_files import floor_names, read_plan
+from indoor_core.plan_zones import Grid, Plan, floor_shifts_m
+
+
+class Building(NamedTuple):
+    """Floors from the bottom up, and their projection if the plans were in degrees."""
+
+    storeys: list[Storey]
+    crs: str | None = None
+
+
+def building_of_plans(paths: Sequence[PathLike]) -> Building:
+    """Reads one folder of plans, named as for a survey, or a file for each floor."""
+    files = list(map(Path, paths))
+    plans = read_plans(files[0]) if len(files) == 1 and files[0].is_dir() else _read_files(files)
+    if not plans:
+        raise InputError(f"{files[0]} holds no floor plan. docs/surveying.md says what one is.")
+    floors = floors_of(plans, ())
+    shift_m = floor_shifts_m([plans[floor] for floor in floors])
+    height_m = STOREY_M * np.cumsum([0, *map(floors_between, floors, floors[1:])])
+    storeys = [
+        Storey(floor, areas_of(plans[floor]), float(height), tuple(shift.tolist()))
+        for floor, height, shift in zip(floors, height_m, shift_m, strict=True)
+    ]
+    return Building(
+        lined_up(storeys), next(filter(None, (plan.crs for plan in plans.values())), None)
+    )
+
+
+def _read_files(files: Sequence[Path]) -> dict[Floor, Plan]:
+    plans: dict[Floor, Plan] = {}
+    crs = None
+    for path in files:
+        names = floor_names(path.absolute())
+        floor = next((name for name in names if floor_number(name) is not None), names[0])
+        if floor.casefold() in (str(other).casefold() for other in plans):
+            raise InputError(f"{path} is a second plan of floor {floor}. Give one for each floor.")
+        plans[floor] = read_plan(path, crs)
+        crs = crs or plans[floor].crs
+    return plans
+
+
+def building_of_model(directory: PathLike) -> Building:
+    """The plans that a venue was trained with.
+
+    A model that holds them only as a grid has its walls, but no names, stairs or lifts.
+    """
+    part = load_part(directory, "venue")
+    layout, storeys = Layout.from_part(part), []
+    for number, floor in enumerate(layout.floors):
+        origin_m, zones = layout.origin_m[number], layout.zones[number]
+        stored = part.description.get("areas", [[]] * len(layout.floors))[number]
+        areas = list(map(Area.from_json, stored)) or trace_areas(
+            zones, Grid(origin_m, layout.square_m, zones.shape)
+        )
+        shift_m = tuple((layout.origin_m[0] - origin_m).tolist())
+        storeys.append(Storey(floor, areas, float(layout.height_m[number]), shift_m))
+    return Building(lined_up(storeys), layout.crs)

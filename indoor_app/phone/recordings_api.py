@@ -1,0 +1,97 @@
+"""The endpoints that take, list and hand out recordings. See docs/phone.md."""
+
+import shutil
+import tempfile
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import fastapi
+from fastapi import APIRouter, HTTPException
+from starlette.background import BackgroundTask
+from starlette.responses import FileResponse
+
+from indoor_app.phone.store import MAX_PIECES, ConflictError, FullError, Piece, Store
+from indoor_core.recording import Recording
+from indoor_core.recording_formats.plain import write_recording
+from indoor_core.track_files import write_tracks
+
+Key = Annotated[
+    str, fastapi.Path(pattern="^[0-9a-f]{8,32}$", description="Hex digits that the phone drew.")
+]
+
+
+def _download(name: str, write: Callable[[Path], None]) -> FileResponse:
+    """Sends a file that is written for the occasion."""
+    folder = Path(tempfile.mkdtemp())
+    try:
+        write(folder / name)
+    except BaseException:
+        shutil.rmtree(folder)
+        raise
+    clean_up = BackgroundTask(shutil.rmtree, folder)
+    headers = {"Cache-Control": "no-store"}
+    return FileResponse(folder / name, filename=name, headers=headers, background=clean_up)
+
+
+def router(folder: Path) -> APIRouter:
+    """/api/recordings, whose files are in `folder`."""
+    api, store = APIRouter(prefix="/api", tags=["recordings"]), Store(folder)
+
+    def read(key: str) -> Recording:
+        if (recording := store.read(key)) is None:
+            raise HTTPException(404, "There is no such recording, or it has no samples.")
+        return recording
+
+    def write_all(path: Path) -> None:
+        with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+            for recording in filter(None, (store.read(row["id"]) for row in store.summaries())):
+                write_recording(recording, path.with_name(f"{recording.name}.csv"))
+                for table in sorted(path.parent.glob("*.csv")):
+                    archive.write(table, table.name)
+                    table.unlink()
+
+    @api.put("/recordings/{id}/pieces/{number}")
+    def put_piece(
+        id: Key, number: Annotated[int, fastapi.Path(ge=0, lt=MAX_PIECES)], piece: Piece
+    ) -> dict[str, int]:
+        """Stores a piece, and answers once it is on the disk. Repeating one does no harm."""
+        try:
+            store.put(id, number, piece)
+        except (ConflictError, FullError) as error:
+            raise HTTPException(413 if isinstance(error, FullError) else 409, str(error)) from None
+        return {"stored": number}
+
+    @api.get("/recordings")
+    def recordings() -> list[dict[str, Any]]:
+        """All recordings, the newest first."""
+        return store.summaries()
+
+    @api.get("/recordings.zip")
+    def all_recordings() -> FileResponse:
+        """Every recording's tables. Unzipped, they are a folder to train on."""
+        return _download("recordings.zip", write_all)
+
+    @api.get("/recordings/{id}/sensors.csv")
+    def sensors(id: Key) -> FileResponse:
+        """The motion sensors, as a plain recording."""
+        recording = read(id)
+        return _download(f"{recording.name}.csv", lambda path: write_recording(recording, path))
+
+    @api.get("/recordings/{id}/waypoints.csv")
+    def waypoints(id: Key) -> FileResponse:
+        """The marked waypoints, which belong beside the sensors' table."""
+        recording = read(id)
+        if (marks := recording.waypoints) is None:
+            raise HTTPException(404, "This recording has no waypoints.")
+        return _download(f"{recording.name}.waypoints.csv", lambda path: write_tracks(marks, path))
+
+    @api.delete("/recordings/{id}")
+    def delete(id: Key) -> dict[str, str]:
+        """Removes a recording for good."""
+        if not store.delete(id):
+            raise HTTPException(404, "There is no such recording.")
+        return {"deleted": id}
+
+    return api
