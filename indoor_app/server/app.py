@@ -10,7 +10,7 @@ from fastapi import FastAPI, HTTPException
 from starlette.responses import FileResponse
 from starlette.staticfiles import StaticFiles
 
-from indoor_app.server import api
+from indoor_app.server import api, scanner_apps
 from indoor_app.server.access import Access, AccessGuard
 from indoor_app.server.limits import SizeGuard
 from indoor_app.server.refusals import add_refusals
@@ -39,6 +39,7 @@ def create_app(services: Services, access: Access | None = None) -> FastAPI:
     app.add_middleware(SizeGuard)
     app.add_middleware(AccessGuard, access=access or Access())
     app.include_router(api.router(services))
+    app.include_router(scanner_apps.router(services))
     if callable(router := _offered("indoor_app.phone", "router")):
         app.include_router(router(services))
 
