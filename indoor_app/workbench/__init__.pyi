@@ -1,0 +1,1 @@
+from .app import create_workbench as create_workbench

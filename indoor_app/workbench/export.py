@@ -1,0 +1,157 @@
+"""The zip that holds a project, for this product and for the L5IN+ web app; and its way back."""
+
+import contextlib
+import dataclasses
+import importlib.metadata
+import json
+import re
+import shlex
+import shutil
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import shapely
+
+import indoor_core
+from indoor_app.workbench import geometry, layers
+from indoor_app.workbench.inbox import safe_name
+from indoor_app.workbench.project import (
+    DRAWINGS,
+    ITEM_ID,
+    LONGEST_LABEL,
+    TRACKS,
+    Item,
+    Outcome,
+    Project,
+    State,
+)
+from indoor_app.workbench.results import read_comparison
+from indoor_app.workbench.shapes import read_item_track
+from indoor_app.workbench.worker import report
+from indoor_core.errors import InputError
+from indoor_core.files import read_json, staged
+from indoor_core.track_files import read_points
+
+_FORMAT = "hytra-jax workbench 1"
+_SIMULATED_COLUMN = re.compile(r"error|quality|ant\d+_(dist|azim)")
+# The fields of an item that an export carries, and their types in JSON.
+_KEPT = {"id": str, "label": str, "floor": str | None, "settings": dict, "crs": str | None}
+_KEPT |= {"command": list, "inputs": list, "sensors": list, "shown": bool, "removed": bool}
+
+
+def export(project: Project) -> Outcome:
+    """Writes `downloads/workbench.zip`."""
+    state, comparison = project.read(), read_comparison(project)
+    if not state.of():
+        raise InputError("There is nothing to export yet. Load some data first.")
+    items = [{name: getattr(item, name) for name in _KEPT} for item in state.items]
+    version = importlib.metadata.version("hytra-jax")
+    settings = {"format": _FORMAT, "version": version, "name": state.name, "crs": state.crs}
+    lines = [[*item.command, f"--out=again/{item.id}.csv"] for item in state.items if item.command]
+    with (
+        staged(project.root / "downloads" / "workbench.zip") as partial,
+        zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+    ):
+        for number, item in enumerate(state.items):
+            report(f"Packing {item.label}", number / len(state.items))
+            for path in sorted((project.root / item.folder).rglob("*.*")):
+                archive.write(path, path.relative_to(project.root))
+        report("Writing the L5IN+ formats", 0.9)
+        for name, text in _original_files(project, state):
+            archive.writestr(name, text)
+        if comparison:
+            rows = comparison["rows"]
+            lines += [row["command"] for row in rows]
+            scores = [{"track": r["label"], "id": r["id"], **r["scores"]} for r in rows]
+            archive.writestr("metrics.json", json.dumps(scores, indent=1))
+        archive.writestr("settings.json", json.dumps(settings | {"items": items}, indent=1))
+        archive.writestr("commands.txt", "".join(f"hytra {shlex.join(w)}\n" for w in lines))
+    return Outcome(f"Exported {len(state.of())} items.", download="workbench.zip")
+
+
+def _original_files(project: Project, state: State) -> Iterator[tuple[str, str]]:
+    """The web app's files: one header line, single spaces, and times in milliseconds."""
+    names: set[str] = set()
+    for item in state.of("waypoints", *TRACKS):
+        track = read_item_track(project, item)
+        name = f"gt/gt_{item.id}" if item.kind == "truth" else f"trajectories/{item.id}"
+        if item.kind == "waypoints":
+            if not item.span_s:
+                continue  # The web app needs their times.
+            name, extra = f"waypoints/{item.id}", {"height": np.zeros(len(track))}
+        else:
+            table = indoor_core.read_table(project.path(item))
+            columns = [c for c in table.columns if _SIMULATED_COLUMN.fullmatch(str(c))]
+            extra = {str(c): table.numbers(c) for c in columns if len(table) == len(track)}
+        if item.kind == "fixes" and item.command:
+            rate, error, users = (item.settings.get(key) for key in ("rate", "error", "users"))
+            name = "sm/" + safe_name(f"sim__freq{rate}_err{error}_user{users}".replace(":", "-"))
+            name += f"_{item.id}" if name in names else ""
+            names.add(name)
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "track.csv")
+            track = dataclasses.replace(track, extra=extra)
+            indoor_core.write_tracks(track, path, file_format="l5in")
+            yield f"{name}.csv", path.read_text(encoding="utf-8")
+    if sets := [read_points(project.path(item)) for item in state.of("antennas")]:
+        frame = pd.DataFrame(np.concatenate(sets), columns=["x", "y"])
+        yield "antennas/antennas.csv", frame.to_csv(sep=" ", index=False, lineterminator="\n")
+
+    def on_earth(shapes: np.ndarray) -> np.ndarray:
+        return shapely.transform(shapes, lambda xy: geometry.to_degrees(state, xy))
+
+    place = on_earth if state.crs else np.asarray
+    for item in state.of("plan"):
+        shapes, properties = geometry.read_shapes(project.path(item))
+        yield f"maps/{item.id}.geojson", geometry.geojson(place(shapes), properties)
+    if drawings := state.of(*DRAWINGS):
+        shapes = np.array([geometry.read_shapes(project.path(item))[0][0] for item in drawings])
+        properties = [{"name": item.label, "floor": item.floor} for item in drawings]
+        yield "draw/drawings.geojson", geometry.geojson(place(shapes), properties)
+
+
+def find_exports(folder: Path) -> list[Path]:
+    """The `settings.json` of each export under a folder."""
+    found = []
+    for path in folder.rglob("settings.json"):
+        with contextlib.suppress(InputError, AttributeError):
+            found += [path] if read_json(path).get("format") == _FORMAT else []
+    return found
+
+
+def restore(project: Project, path: Path) -> list[Item]:
+    """Adds an export's items under their own ids, so that its commands still hold."""
+    stored = read_json(path)
+    damaged = InputError(f"{path} is damaged. Export the project again.")
+    try:
+        rows = [{name: row[name] for name in _KEPT} for row in stored["items"]]
+        crs = stored["crs"] and geometry.parse_crs(stored["crs"]).to_string()
+    except (AttributeError, KeyError, TypeError):
+        raise damaged from None
+    if not all(isinstance(row[name], _KEPT[name]) for row in rows for name in _KEPT):  # type: ignore[arg-type]
+        raise damaged
+    items = [Item(**row | {"label": row["label"][:LONGEST_LABEL]}) for row in rows]
+    for item in items:
+        words = [*item.command, *item.inputs, *item.sensors]
+        is_sound = ITEM_ID.fullmatch(item.id) and all(isinstance(word, str) for word in words)
+        if not (is_sound and (path.parent / item.file).exists()) or item.crs not in (None, crs):
+            raise damaged
+    with project.edit() as state:
+        if state.of() and state.crs != crs:
+            raise InputError("This export has another projection. Load it into a new project.")
+        state.crs = crs
+        if not state.items and state.name.startswith("Project "):
+            state.name = str(stored.get("name") or state.name)[:LONGEST_LABEL]
+        present = {item.id: item for item in state.items}
+        for item in items:
+            if item.id in present:
+                present[item.id].removed &= item.removed
+    for item in items:
+        if item.id not in present:
+            shutil.copytree(path.parent / item.folder, project.root / item.folder)
+            present[item.id] = layers.add(project, item)
+    return [present[item.id] for item in items]

@@ -1,0 +1,233 @@
+"""Turns uploaded files into items, with the readers that the commands use."""
+
+import contextlib
+import dataclasses
+import functools
+import re
+import shutil
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+import indoor_core
+from indoor_app.workbench import geometry, inbox, layers
+from indoor_app.workbench.export import find_exports, restore
+from indoor_app.workbench.project import SITE_DEG, Item, Outcome, Project, State
+from indoor_app.workbench.storing import add_drawing, add_plan, add_points, add_recording, add_track
+from indoor_app.workbench.worker import report
+from indoor_core import geo
+from indoor_core.errors import InputError
+from indoor_core.floor_plan import FloorPlan
+from indoor_core.floors import floor_number
+from indoor_core.plan_files import find_plans
+from indoor_core.recording_formats import side_tables
+from indoor_core.tables import read_header, read_table
+from indoor_core.track import Track
+from indoor_core.track_files import read_points
+
+MAX_TRAJECTORIES = 50
+_MOST_ERRORS = 3
+_FLOOR_WORD = re.compile(r"^(floor|level|storey|etage)[ _]*", re.IGNORECASE)
+# What the name of a table, or of its folder, says that it is. These cover the L5IN+ web app's.
+_NAMES = {
+    "waypoints": "waypoint",
+    "antennas": "antenna",
+    "truth": r"truth|\bgt\b|\bgt_",
+    "fixes": r"\bsm\b|\bsim_|fixes",
+    "track": "trajector|track",
+}
+Loader = Callable[[Project, Path], list[Item]]
+
+
+def upload(project: Project, kind: str, folder: str, floor: str = "") -> Outcome:
+    """Loads what was dropped on one field. A bad file does not keep the good ones out."""
+    root, before, errors = Path(folder), {item.id for item in project.read().items}, []
+    found: dict[str, Item] = {}
+    try:
+        report("Unpacking")
+        inbox.unpack(root)
+        work = list(_sort(root, kind, floor.strip()))
+        for number, (load, path) in enumerate(work):
+            report(f"Reading {path.name}", number / len(work))
+            try:
+                found |= {item.id: item for item in load(project, path)}
+            except InputError as error:
+                errors.append(str(error))
+        if not work:
+            errors.append("Nothing here can be read. docs/workbench.md lists the files that can.")
+    except InputError as error:
+        errors.append(str(error))
+    if more := errors[_MOST_ERRORS:]:
+        errors[_MOST_ERRORS:] = [f"And {len(more)} more files cannot be read."]
+    items = [item for item in found.values() if not item.removed]
+    if len(items) == 1:
+        message = f"Loaded {items[0].label}: {items[0].detail}."
+    else:
+        message = f"Loaded {len(items)} items." if items else ""
+    if items and not any(item.id not in before or item.sensors for item in items):
+        message = "That is in the project already."
+    text = "\n".join(errors).replace(f"{root}/", "").replace(folder, "The upload")
+    return Outcome(message, text, notes=_apart(project.read()) if items else "")
+
+
+def _apart(state: State) -> str:
+    """A note if the newest layer is nowhere near the others, which means another frame."""
+    drawn = [item for item in state.of() if item.bounds_deg]
+    boxes = shapely.box(*np.reshape([item.bounds_deg for item in drawn], (-1, 4)).T)
+    if len(boxes) < 2 or shapely.distance(boxes[-1], boxes[:-1]).min() < SITE_DEG:
+        return ""
+    return f"{drawn[-1].label} lies kilometres from the rest. Check that all are in one frame."
+
+
+def _sort(root: Path, kind: str, floor: str) -> Iterator[tuple[Loader, Path]]:
+    """Each file with its loader: that of the field, or for `project` the one that its name says."""
+    if kind == "project" and (exports := find_exports(root)):
+        yield from ((restore, path) for path in exports)
+        return
+    files = sorted(path for path in root.rglob("*") if path.is_file())
+    if kind in ("project", "plan"):
+        plans = {p: names for p, names in find_plans(root).items() if p.suffix.endswith("json")}
+        for path in plans or (files if kind == "plan" else ()):
+            if path.parent.name != "draw":
+                names = [name for name in plans.get(path, ()) if floor_number(name) is not None]
+                label = floor or (_FLOOR_WORD.sub("", names[0]) if names else None)
+                yield functools.partial(_load_plan, floor=label), path
+    if kind == "project":
+        yield from ((_load_drawings, path) for path in files if path.match("draw/*.geojson"))
+    recordings = []
+    if kind in ("project", "recording"):
+        sensors = {path: sensor for path in files if (sensor := _sensor_of(path))}
+        for path, sensor in sensors.items():
+            yield functools.partial(_load_sensor, sensor=sensor), path
+        found = indoor_core.find_recordings(root)
+        recordings = [p for p in found if not any(file.is_relative_to(p) for file in sensors)]
+        if kind == "recording" and not (sensors or recordings):
+            recordings = files[:1]  # Its reader says what is wrong with it.
+        yield from ((_load_recording, path) for path in recordings)
+    for path in files if kind not in ("plan", "recording") else ():
+        named = f"{path.parent.name}/{path.name}".lower()
+        guess = next((name for name in _NAMES if re.search(_NAMES[name], named)), None)
+        is_table = path.suffix.lower() in (".csv", ".tsv", ".txt", ".tum")
+        is_part = path in recordings or (recordings and side_tables.belongs_to_another(path))
+        if kind != "project" or (guess and is_table and not is_part):
+            yield functools.partial(_load_table, kind=guess if kind == "project" else kind), path
+
+
+def _load_plan(project: Project, path: Path, floor: str | None) -> list[Item]:
+    if path.suffix.lower() not in (".geojson", ".json"):
+        raise InputError(f"{path} is not GeoJSON. Export the plan as .geojson.")
+    crs = project.read().crs
+    plan = FloorPlan.from_geojson(path, crs)
+    if plan.crs is None and (source := geometry.declared_projection(path)):
+        polygons, crs = geometry.into_project(plan.polygons, source, crs)
+        plan = FloorPlan(polygons, plan.properties, crs)
+    levels = [values.get("floor", values.get("level")) for values in plan.properties]
+    if all(isinstance(level, str | int) for level in levels) and (
+        len(set(levels)) > 1 or not floor
+    ):
+        floors = np.array(levels, dtype=str)
+    else:
+        floors = np.full(len(levels), floor or "")
+    items = []
+    for level in dict.fromkeys(floors.tolist()):
+        rows = np.flatnonzero(floors == level)
+        part = FloorPlan(plan.polygons[rows], tuple(plan.properties[n] for n in rows), plan.crs)
+        label = f"Floor {level}" if level else path.stem
+        items.append(add_plan(project, part, label, level or None))
+    return items
+
+
+def _load_drawings(project: Project, path: Path) -> list[Item]:
+    shapes, properties = geometry.read_shapes(path)
+    if len(shapes) and geo.could_be_degrees(shapely.get_coordinates(shapes)):
+        lon_lat = geometry.parse_crs(geo.LON_LAT)
+        shapes, crs = geometry.into_project(shapes, lon_lat, project.read().crs)
+    else:
+        crs = None
+    labels = [str(values.get("name") or path.stem) for values in properties]
+    return [add_drawing(project, *pair, crs=crs) for pair in zip(shapes, labels, strict=True)]
+
+
+def _load_table(project: Project, path: Path, kind: str) -> list[Item]:
+    table = read_table(path)
+    in_degrees = table.find(*geo.LAT_NAMES) is not None and table.find("x") is None
+    crs = project.read().crs
+    if in_degrees and crs is None:
+        degrees = table.numbers([table.require(*geo.LON_NAMES), table.require(*geo.LAT_NAMES)])
+        crs = geo.utm_crs(degrees) if geo.could_be_degrees(degrees) and len(degrees) else None
+    converted = crs if in_degrees else None
+    if kind == "antennas":
+        return [add_points(project, read_points(path, crs), path.stem, crs=converted)]
+    if kind == "waypoints":
+        waypoints = indoor_core.read_waypoints(path)
+        if in_degrees and waypoints.crs is None:
+            waypoints = dataclasses.replace(waypoints, xy_m=read_points(path, crs), crs=converted)
+        return [add_track(project, kind, waypoints, path.stem)]
+    tracks = indoor_core.read_tracks(path, simultaneous=kind != "truth")
+    if len(tracks) > MAX_TRAJECTORIES:
+        raise InputError(f"{path} has {len(tracks)} trajectories; the limit is {MAX_TRAJECTORIES}.")
+    if kind == "track" and table.find("quality", "received") is not None:
+        kind = "fixes"
+    elif kind == "track" and tracks[0].step_cov_m2 is not None:
+        kind = "odometry"
+    if len(tracks) == 1 and not in_degrees:  # As it is, so that a simulator's columns survive.
+        item = Item.new(kind, path.stem)
+        project.path(item).parent.mkdir(parents=True)
+        shutil.copyfile(path, project.path(item))
+        return [layers.add(project, item, unless_present=True)]
+    return [add_track(project, kind, track, track.name or path.stem) for track in tracks]
+
+
+def _load_recording(project: Project, path: Path) -> list[Item]:
+    recording = indoor_core.read_recording(path)
+    name = "Recording" if path.name == "upload" else recording.name
+    items = [add_recording(project, recording, name)]
+    for kind in ("waypoints", "truth", "fixes"):
+        track: Track | None = getattr(recording, kind)
+        if kind == "waypoints" and side_tables.has_waypoints(path):  # Those without times too.
+            track = indoor_core.read_waypoints(side_tables.beside(path, kind))
+        if track:
+            items.append(add_track(project, kind, track, f"{name}, {kind}"))
+    return items
+
+
+def _sensor_of(path: Path) -> str | None:
+    """Which sensor a file of the L5IN+ web app holds. Only its name tells them apart."""
+    named = re.findall("acc|gyr|mag|bar", f"{path.parent.name}/{path.stem}".lower())
+    if named and path.suffix.lower() == ".csv":
+        with contextlib.suppress(InputError):
+            if list(read_header(path).columns) in (["timestamp", *"xyz"], ["timestamp", "bar"]):
+                return path.parent.name if path.parent.name in named else named[-1]
+    return None
+
+
+def _load_sensor(project: Project, path: Path, sensor: str) -> list[Item]:
+    """Adds the file to the recording of its time, so that sensors can come one by one."""
+    table = read_table(path)
+    time_s = table.times_s("timestamp")
+    table.numbers(table.columns[1:])
+    if not np.isfinite(time_s).any():
+        raise InputError(f"{path} has no readings.")
+    span_s = [float(np.nanmin(time_s)), float(np.nanmax(time_s))]
+    known = [i for i in project.read().of("recording") if i.sensors and i.overlaps(span_s)]
+    item = known[-1] if known else Item.new("recording", path.stem, span_s=span_s)
+    copy = project.root / item.folder / f"recording/sensors/{sensor}/{sensor}.csv"
+    if sensor in item.sensors:
+        if copy.read_bytes() == path.read_bytes():
+            return [item]
+        raise InputError(f"{item.label} has another {sensor} file for that time. Remove it first.")
+    copy.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(path, copy)
+    item.sensors.append(sensor)
+    if not known:
+        return [layers.add(project, item)]
+    try:
+        layers.describe_recording(project, item)
+    except InputError as error:
+        copy.unlink()
+        raise InputError(f"{path} does not fit {item.label}: {error}") from None
+    with project.edit() as state:
+        state.items = [item if other.id == item.id else other for other in state.items]
+    return [item]

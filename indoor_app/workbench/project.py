@@ -1,0 +1,254 @@
+"""What a user has loaded and made: a folder of plain files, listed in `project.json`."""
+
+import contextlib
+import dataclasses
+import re
+import secrets
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import filelock
+
+from indoor_core.errors import InputError
+from indoor_core.files import read_json, write_json
+from indoor_core.floors import floor_order
+
+MAX_ITEMS = 300
+LONGEST_LABEL = 80
+SITE_DEG = 0.02  # About 2 km: no site is larger.
+KINDS = {
+    "plan": "Floor plan",
+    "recording": "Recording",
+    "waypoints": "Waypoints",
+    "antennas": "Antennas",
+    "truth": "Ground truth",
+    "fixes": "5G fixes",
+    "odometry": "Odometry",
+    "fused": "Fused",
+    "tracked": "Tracked",
+    "track": "Track",
+    "line": "Line",
+    "polygon": "Polygon",
+    "markers": "Markers",
+}
+ESTIMATES = ("fixes", "odometry", "fused", "tracked", "track")
+TRACKS = ("truth", *ESTIMATES)
+DRAWINGS = ("line", "polygon", "markers")
+ITEM_ID = re.compile(rf"({'|'.join(KINDS)})-[0-9a-f]{{6}}")
+
+
+class FieldError(InputError):
+    """A mistake that belongs beside one field of a form."""
+
+    def __init__(self, name: str, message: str) -> None:
+        super().__init__(message)
+        self.name = name
+
+
+class Outcome(NamedTuple):
+    """What a step tells the user.
+
+    Attributes:
+        message: What was done.
+        error: What was not.
+        field: The field that the error belongs beside.
+        notes: What else is worth knowing.
+        download: A file of the project's `downloads` folder, for the browser to save.
+    """
+
+    message: str = ""
+    error: str = ""
+    field: str = ""
+    notes: str = ""
+    download: str = ""
+
+
+@dataclass
+class Item:
+    """One plan, recording, table or drawing. Its id alone decides where its files lie.
+
+    Attributes:
+        id: Its kind and a random number.
+        label: What the user sees it as.
+        floor: The floor of a plan or drawing; with None it shows on all.
+        settings: The values of the form that made it.
+        command: The arguments of `hytra` that make it again.
+        inputs: The ids of what it was made from.
+        sensors: For a recording that came as one file a sensor, those that have arrived.
+        crs: The projection that it was converted into, if it was.
+        detail: A few words on its content.
+        notes: What the command reported.
+        rows: A name for each waypoint.
+        floors: The floors on which it shows.
+        span_s: Its first and last time.
+        bounds_deg: South, west, north and east on the map.
+        digest: Of its content, by which a second copy is known.
+        colour: On the map and in charts.
+        shown: Whether it is on the map.
+        removed: It is kept only because something else was made from it.
+    """
+
+    id: str
+    label: str
+    floor: str | None = None
+    settings: dict[str, Any] = field(default_factory=dict)
+    command: list[str] = field(default_factory=list)
+    inputs: list[str] = field(default_factory=list)
+    sensors: list[str] = field(default_factory=list)
+    crs: str | None = None
+    detail: str = ""
+    notes: str = ""
+    rows: list[str] = field(default_factory=list)
+    floors: list[str] = field(default_factory=list)
+    span_s: list[float] | None = None
+    bounds_deg: list[float] | None = None
+    digest: str = ""
+    colour: str = ""
+    shown: bool = True
+    removed: bool = False
+
+    @classmethod
+    def new(cls, kind: str, label: str, **fields: Any) -> "Item":
+        """An item whose files are yet to be written."""
+        return cls(f"{kind}-{secrets.token_hex(3)}", label[:LONGEST_LABEL], **fields)
+
+    @property
+    def kind(self) -> str:
+        return self.id.partition("-")[0]
+
+    @property
+    def folder(self) -> str:
+        """Its place in the project, and in an export."""
+        return f"files/{self.id}"
+
+    @property
+    def file(self) -> str:
+        """What a command is given to read it."""
+        suffix = ".geojson" if self.kind in ("plan", *DRAWINGS) else "" if self.sensors else ".csv"
+        return f"{self.folder}/{self.kind}{suffix}"
+
+    @property
+    def complete(self) -> bool:
+        """False for a recording whose accelerometer or gyroscope is still to come."""
+        return not self.sensors or {"acc", "gyr"} <= set(self.sensors)
+
+    def overlaps(self, span_s: list[float] | None) -> bool:
+        """Whether it shares some time with a span."""
+        ours = self.span_s
+        return bool(ours and span_s and ours[0] <= span_s[1] and span_s[0] <= ours[1])
+
+
+@dataclass
+class State:
+    """The content of `project.json`.
+
+    Attributes:
+        name: What the user calls the project.
+        crs: The projection of all x and y, or None for local metres.
+        origin_m: The point that the map of local metres is centred on.
+        items: In the order added, those that were removed included.
+        forms: The values that each form was last run with.
+    """
+
+    name: str
+    crs: str | None = None
+    origin_m: list[float] | None = None
+    items: list[Item] = field(default_factory=list)
+    forms: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    def of(self, *kinds: str) -> list[Item]:
+        """The items of these kinds, or of all."""
+        return [item for item in self.items if not item.removed and item.kind in (kinds or KINDS)]
+
+    def __getitem__(self, item_id: str) -> Item:
+        for item in self.of():
+            if item.id == item_id:
+                return item
+        raise InputError("Something that you chose has been removed. Choose again.")
+
+    @property
+    def floors(self) -> list[str]:
+        """From the bottom up."""
+        return floor_order(floor for item in self.of() for floor in item.floors)
+
+
+@dataclass(frozen=True)
+class Project:
+    """One project's folder. The server and its worker may both change it."""
+
+    root: Path
+
+    def read(self) -> State:
+        """The project as it is now."""
+        if not (self.root / "project.json").is_file():
+            raise InputError("This project has been deleted. Reload the page.")
+        stored = read_json(self.root / "project.json")
+        return State(**stored | {"items": [Item(**item) for item in stored["items"]]})
+
+    @contextlib.contextmanager
+    def edit(self) -> Iterator[State]:
+        """The state, which is saved unless the block fails."""
+        with filelock.FileLock(self.root.parent / "lock"):
+            yield (state := self.read())
+            write_json(self.root / "project.json", dataclasses.asdict(state))
+
+    def path(self, item: Item) -> Path:
+        """The item's file."""
+        return self.root / item.file
+
+    def view(self, item_id: str) -> Path:
+        """The item as the map draws it."""
+        return self.root / "views" / f"{item_id}.json"
+
+    def tidy(self) -> None:
+        """Deletes what nothing needs: removed items, and the files of steps that failed."""
+        with self.edit() as state:
+            needed = {item.id for item in state.of()}
+            for item in reversed(state.items):
+                needed |= set(item.inputs) if item.id in needed else set()
+            state.items = [item for item in state.items if item.id in needed]
+        for folder in self.root.glob("files/*"):
+            if folder.name not in needed:
+                shutil.rmtree(folder)
+                self.view(folder.name).unlink(missing_ok=True)
+
+
+@dataclass(frozen=True)
+class Projects:
+    """All projects under one folder, and which was opened last."""
+
+    root: Path
+
+    def __getitem__(self, project_id: str) -> Project:
+        if project_id not in self._ids():
+            raise InputError("This project has been deleted. Reload the page.")
+        return Project(self.root / project_id)
+
+    def _ids(self) -> list[str]:
+        return sorted(path.parent.name for path in self.root.glob("*/project.json"))
+
+    def names(self) -> dict[str, str]:
+        """Each project's name by its id."""
+        return {project_id: self[project_id].read().name for project_id in self._ids()}
+
+    def create(self) -> str:
+        """Starts an empty project and opens it."""
+        taken, project_id = set(self.names().values()), secrets.token_hex(4)
+        name = next(f"Project {n}" for n in range(1, len(taken) + 2) if f"Project {n}" not in taken)
+        write_json(self.root / project_id / "project.json", dataclasses.asdict(State(name)))
+        self.open(project_id)
+        return project_id
+
+    def open(self, project_id: str) -> None:
+        """Makes it the project that the page opens with."""
+        write_json(self.root / "current.json", self[project_id].root.name)
+
+    def current(self) -> str:
+        """The id of the project that was opened last."""
+        if not (ids := self._ids()):
+            return self.create()
+        last = read_json(path) if (path := self.root / "current.json").is_file() else None
+        return last if last in ids else ids[0]
