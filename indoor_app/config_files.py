@@ -13,19 +13,21 @@ from indoor_core.errors import InputError
 _SHIPPED = Path(__file__).parents[1] / "configs"
 
 
-def _find(name: str) -> Path:
+def find_config(name: str) -> Path:
+    """The user's file of that name, or else the shipped one."""
     shipped = _SHIPPED / f"{name.removeprefix('configs/').removesuffix('.py')}.py"
     for path in (Path(name), shipped):
         if path.is_file() and path.suffix == ".py":
             return path
-    names = ", ".join(f"configs/{path.name}" for path in sorted(_SHIPPED.glob("[!_]*.py")))
+    paths = sorted(_SHIPPED.rglob("[!_]*.py"))
+    names = ", ".join(path.relative_to(_SHIPPED.parent).as_posix() for path in paths)
     raise InputError(f"There is no config {name}. The shipped ones are {names}.")
 
 
 def load_config(name: str, overrides: Sequence[str] = ()) -> ConfigDict:
     """Loads FILE[:variant], with overrides such as `--config.seed=1`."""
     file, colon, variant = name.partition(":")
-    argv = ["hytra", f"--config={_find(file or name)}{colon}{variant}", *overrides]
+    argv = ["hytra", f"--config={find_config(file or name)}{colon}{variant}", *overrides]
     for flag, following in itertools.zip_longest(overrides, overrides[1:], fillvalue="--"):
         if flag.startswith("--config.") and "=" not in flag and following.startswith("--"):
             raise InputError(f"{flag} needs a value. Write flags as --config.NAME=VALUE.")
@@ -37,4 +39,6 @@ def load_config(name: str, overrides: Sequence[str] = ()) -> ConfigDict:
         raise InputError(f"{name}: {' '.join(str(error).split())}") from None
     if stray:
         raise InputError(f"Unexpected argument {stray[0]!r}. Write flags as --config.NAME=VALUE.")
+    if not isinstance(values["config"].value, ConfigDict):
+        raise InputError(f"{name} gives no ConfigDict. If it is a sweep, run `hytra sweep`.")
     return values["config"].value

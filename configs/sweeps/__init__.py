@@ -1,0 +1,1 @@
+"""Sweeps, one a file. Run: python main.py sweep --config=configs/sweeps/FILE.py."""

@@ -1,0 +1,2 @@
+from .definition import Range as Range
+from .definition import Sweep as Sweep

@@ -1,0 +1,138 @@
+"""What a sweep file says: which config to train, what to vary, and what to rank by."""
+
+import dataclasses
+import math
+import runpy
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Self
+
+from ml_collections import ConfigDict
+
+from indoor_app.config_files import find_config, load_config
+from indoor_core.errors import InputError
+
+Settings = dict[str, Any]
+MAX_TRIALS = 10_000
+# Scores on different holdouts cannot be ranked.
+_HOLDOUT_SETTINGS = ("holdout.share", "holdout.random", "holdout_share", "data.split_by")
+
+
+@dataclasses.dataclass(frozen=True)
+class Range:
+    """Any number from `low` to `high`, or any whole number if both are. `log` spaces by ratio."""
+
+    low: float
+    high: float
+    log: bool = False
+
+    @property
+    def count(self) -> float:
+        """How many values it holds."""
+        whole = isinstance(self.low, int) and isinstance(self.high, int)
+        return self.high - self.low + 1 if whole else math.inf
+
+
+class Trial(NamedTuple):
+    """One training run: a candidate, which is a choice of settings, with one seed."""
+
+    candidate: int
+    seed: int
+
+    @property
+    def name(self) -> str:
+        return f"{self.candidate:03d}-seed{self.seed}"
+
+
+@dataclasses.dataclass(frozen=True)
+class Sweep:
+    """What `get_config` returns in a sweep file.
+
+    Attributes:
+        base: The config to train, as FILE[:variant].
+        score: A key under `holdout` in a run's metrics.json. An accuracy is best high, and any
+            other score low.
+        space: For each setting to vary, such as "model.width", its values or a `Range`.
+        seeds: Every candidate trains once with each.
+        candidates: How many a search tries. Without it, the sweep is the whole grid.
+        overrides: Flags for every trial, such as "--config.steps=500".
+    """
+
+    base: str
+    score: str
+    space: Mapping[str, Sequence[Any] | Range] = dataclasses.field(default_factory=dict)
+    seeds: Sequence[int] = (0, 1, 2)
+    candidates: int | None = None
+    overrides: Sequence[str] = ()
+
+    @property
+    def maximise(self) -> bool:
+        return self.score.endswith("accuracy")
+
+    @property
+    def size(self) -> int:
+        """How many candidates there will be."""
+        sizes = [v.count if isinstance(v, Range) else len(v) for v in self.space.values()]
+        return int(min(self.candidates or math.inf, math.prod(sizes)))
+
+    def flags(self, settings: Settings) -> list[str]:
+        """The flags of `train` for these settings."""
+        values = {k: tuple(v) if isinstance(v, list) else v for k, v in settings.items()}
+        chosen = [f"--config.{name}={value}" for name, value in values.items()]
+        return [f"--config={self.base}", *self.overrides, *chosen]
+
+    def config(self, settings: Settings) -> ConfigDict:
+        """The config that `train` would load."""
+        return load_config(self.base, self.flags(settings)[1:])
+
+    @classmethod
+    def from_dict(cls, fields: dict[str, Any]) -> Self:
+        """The inverse of `dataclasses.asdict`."""
+        space = {k: Range(**v) if isinstance(v, dict) else v for k, v in fields["space"].items()}
+        return cls(**fields | {"space": space})
+
+    def check(self) -> None:
+        """Refuses what could not train or be ranked, before any trial starts."""
+        fixed = {flag.partition("=")[0].removeprefix("--config.") for flag in self.overrides}
+        if "seed" in {*fixed, *self.space}:
+            raise InputError("The sweep sets each trial's seed. Choose them with --seeds=0,1,2.")
+        if not self.seeds or min(self.seeds) < 0 or len(set(self.seeds)) < len(self.seeds):
+            raise InputError(f"The seeds must be 0 or more and all different, not {self.seeds}.")
+        if self.candidates is not None and self.candidates < 1:
+            raise InputError(f"A search needs at least one candidate, not {self.candidates}.")
+        if self.score.startswith("coverage"):
+            raise InputError(f"{self.score} is best neither high nor low. Rank by an error.")
+        self.config({})
+        for name, values in self.space.items():
+            if name in fixed:
+                raise InputError(f"The sweep varies {name}, so --config.{name} cannot fix it.")
+            if name in _HOLDOUT_SETTINGS:
+                raise InputError(f"{name} changes the holdout, so its values cannot be ranked.")
+            for value in self._values_to_try(name, values):
+                self.config({name: value})
+        if (trials := self.size * len(self.seeds)) > MAX_TRIALS:
+            raise InputError(f"That is {trials:,} trials; the limit is {MAX_TRIALS:,}.")
+
+    def _values_to_try(self, name: str, values: Sequence[Any] | Range) -> Sequence[Any]:
+        if not isinstance(values, Range):
+            if not isinstance(values, list | tuple) or not values:
+                raise InputError(f"Give {name} a list of values or a Range, not {values!r}.")
+            return values
+        if self.candidates is None:
+            raise InputError(f"{name} is a Range, so say how many `candidates` to search.")
+        if not (0 if values.log else -math.inf) < values.low < values.high < math.inf:
+            raise InputError(f"{name}: a Range must rise, and with `log` start above 0.")
+        return values.low, values.high
+
+
+def load_sweep(name: str) -> Sweep:
+    """Runs the sweep file FILE[:variant]. Its base config may lie beside it."""
+    file, _, variant = name.partition(":")
+    path = find_config(file)
+    get_config = runpy.run_path(str(path)).get("get_config")
+    sweep = get_config and get_config(*filter(None, [variant]))
+    if not isinstance(sweep, Sweep):
+        raise InputError(f"{name} is not a sweep: its get_config must return a Sweep.")
+    base = sweep.base.partition(":")[0]
+    if not base.startswith("configs/") and (path.parent / base).is_file():
+        return dataclasses.replace(sweep, base=str(path.parent / sweep.base))
+    return sweep

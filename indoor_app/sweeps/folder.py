@@ -1,0 +1,138 @@
+"""A sweep's folder. Its record is sweep.json and results/; the trials' workdirs may be dropped."""
+
+import contextlib
+import dataclasses
+import json
+import statistics
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Self
+
+import filelock
+import pandas as pd
+
+from indoor_app.sweeps.definition import Settings, Sweep, Trial
+from indoor_core.errors import InputError
+from indoor_core.files import read_json, write_json
+from indoor_core.runs import new_workdir
+
+Result = dict[str, Any]
+
+
+@dataclasses.dataclass
+class Folder:
+    """What is known of a sweep.
+
+    Attributes:
+        path: The folder.
+        sweep: What it runs.
+        base_config: Every setting that the trials share.
+        plugins: The --plugin flags of every trial.
+        candidates: Those chosen so far.
+        results: Of the trials that have ended, as `trial.TrialJob` writes them.
+    """
+
+    path: Path
+    sweep: Sweep
+    base_config: dict[str, Any]
+    plugins: list[str]
+    candidates: list[Settings] = dataclasses.field(default_factory=list)
+    results: dict[Trial, Result] = dataclasses.field(default_factory=dict)
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        if not (path / "sweep.json").is_file():
+            raise InputError(f"{path} holds no sweep. Choose another --workdir.")
+        record = read_json(path / "sweep.json")
+        try:
+            folder = cls(path, **record | {"sweep": Sweep.from_dict(record["sweep"])})
+        except (TypeError, KeyError, AttributeError):
+            raise InputError(f"{path / 'sweep.json'} is not the record of a sweep.") from None
+        folder.read_results()
+        return folder
+
+    def read_results(self) -> None:
+        paths = {trial: self.result_path(trial) for trial in self.trials()}
+        self.results = {trial: read_json(path) for trial, path in paths.items() if path.exists()}
+
+    def write(self) -> None:
+        record = {name: getattr(self, name) for name in ("base_config", "plugins", "candidates")}
+        write_json(self.path / "sweep.json", {"sweep": dataclasses.asdict(self.sweep), **record})
+
+    def trials(self) -> list[Trial]:
+        return [Trial(i, seed) for i in range(len(self.candidates)) for seed in self.sweep.seeds]
+
+    def workdir(self, trial: Trial) -> Path:
+        return self.path / "trials" / trial.name
+
+    def log_path(self, trial: Trial) -> Path:
+        return self.path / "logs" / f"{trial.name}.log"
+
+    def result_path(self, trial: Trial) -> Path:
+        return self.path / "results" / f"{trial.name}.json"
+
+    def flags(self, trial: Trial) -> list[str]:
+        """The flags of the `train` command that is this trial, less its --workdir."""
+        settings = self.candidates[trial.candidate] | {"seed": trial.seed}
+        return [*self.sweep.flags(settings), *self.plugins]
+
+    def score(self, trial: Trial) -> float | None:
+        """The validation score; None if the trial failed or has not ended."""
+        holdout, name = self.results.get(trial, {}).get("holdout"), self.sweep.score
+        if holdout is not None and not isinstance(holdout.get(name), float):
+            known = ", ".join(key for key, value in holdout.items() if isinstance(value, float))
+            raise InputError(
+                f"Trial {trial.name} has no held-out score {name!r}. Go on with "
+                f"--workdir={self.path} and a --score from: {known}."
+            )
+        return holdout and holdout[name]
+
+    def means(self) -> dict[int, float | None]:
+        """Each ended candidate's mean. One failed seed makes it None: seeds differ in luck."""
+        means = {}
+        for index in range(len(self.candidates)):
+            trials = [Trial(index, seed) for seed in self.sweep.seeds]
+            if all(trial in self.results for trial in trials):
+                scores: list[Any] = [self.score(trial) for trial in trials]
+                means[index] = None if None in scores else statistics.fmean(scores)
+        return means
+
+
+@contextlib.contextmanager
+def open_folder(path: Path | None, sweep: Sweep, plugins: list[str]) -> Iterator[Folder]:
+    """Yields a folder that is new or holds this same sweep, locked against other processes.
+
+    The seeds, the score and the length of a search may differ from last time.
+    """
+    # Through JSON, so that it compares equal to what was stored.
+    fields, base_config = json.loads(
+        json.dumps([dataclasses.asdict(sweep), sweep.config({}).to_dict()])
+    )
+    path = path or new_workdir("sweep")
+    folder = Folder(path, Sweep.from_dict(fields), base_config, plugins)
+    if any(path.glob("[!.]*")):
+        _refuse_other_sweep(Folder.read(path), folder)
+    try:
+        lock = filelock.FileLock(path / ".lock").acquire(blocking=False)
+    except filelock.Timeout:
+        raise InputError(f"Another process is running in {path}. Wait for it to end.") from None
+    with lock:
+        if (path / "sweep.json").exists():
+            folder.candidates = Folder.read(path).candidates
+        folder.write()
+        folder.read_results()
+        yield folder
+
+
+def _refuse_other_sweep(stored: Folder, wanted: Folder) -> None:
+    def identity(folder: Folder) -> dict[str, Any]:
+        shared = pd.json_normalize(folder.base_config).to_dict("records")[0]
+        return {"space": folder.sweep.space, "--plugin": folder.plugins, **shared}
+
+    old, new = identity(stored), identity(wanted)
+    for key in old:
+        if old[key] != new.get(key):
+            raise InputError(
+                f"{stored.path} holds a different sweep: its {key} is {old[key]!r}, not "
+                f"{new.get(key)!r}. Choose another --workdir."
+            )

@@ -1,0 +1,200 @@
+import json
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import filelock
+import pandas as pd
+import pytest
+
+from indoor_app.sweeps import Range, Sweep
+from indoor_app.sweeps.definition import load_sweep
+from indoor_app.sweeps.local import make_slots
+from indoor_app.sweeps.search import next_candidate
+from indoor_core.errors import InputError
+
+ROOT = Path(__file__).parents[2]
+# Stands in for the WiFi experiment, so that a trial takes half a second. Its test score ranks the
+# widths the other way round from its held-out score.
+PLUGIN = """
+import json, os, pathlib, sys, time, types
+from indoor_core.runs import open_run
+
+def run(config, workdir):
+    width, seed = config.model.width, config.seed
+    with open_run(workdir, config, "digest"):
+        with (workdir / "starts").open("a") as starts:
+            print(os.getpid(), file=starts)
+        if width == 8 and seed == 1 and not os.environ.get("MENDED"):
+            raise ValueError("too narrow")
+        if width == 32 and os.environ.get("STALL"):
+            time.sleep(60)
+        holdout = {"kind": "phones", "mean_error": width + seed + config.steps / 10}
+        holdout["floor_accuracy"] = width / 100
+        metrics = {"data": "toy", "mean_error": -width, "holdout": holdout}
+        (workdir / "metrics.json").write_text(json.dumps(metrics))
+
+if "-P" in sys.orig_argv:  # Only in a trial.
+    sys.modules["indoor_app.experiments.wifi"] = types.SimpleNamespace(run=run)
+"""
+
+
+def sweep_flags(folder, **fields):
+    fields = {"base": "configs/hytra_hf.py", "score": "mean_error", "seeds": (0,)} | fields
+    (folder / "toy.py").write_text(PLUGIN)
+    (folder / "mine.py").write_text(
+        f"from indoor_app.sweeps import Range, Sweep\nget_config = lambda: Sweep(**{fields!r})"
+    )
+    files = [f"--config={folder / 'mine.py'}", f"--plugin={folder / 'toy.py'}"]
+    return ["sweep", *files, f"--workdir={folder / 'sweep'}", "--config.steps=5"]
+
+
+@pytest.fixture(autouse=True)
+def no_device_search(monkeypatch):
+    monkeypatch.setenv("JAX_PLATFORMS", "cpu")
+
+
+def test_grid_ranks_on_the_holdout_and_outlives_a_failure(tmp_path, hytra, monkeypatch):
+    flags = sweep_flags(tmp_path, space={"model.width": [32, 8, 16]}, seeds=(0, 1))
+    printed, folder = hytra(*flags), tmp_path / "sweep"
+    table = pd.read_csv(folder / "summary.csv")
+    # Width 8 has the best score of all, but on one seed alone.
+    assert table["model.width"].tolist() == [16, 32, 8]
+    assert table["mean"].tolist() == pytest.approx([17, 33, float("nan")], nan_ok=True)
+    assert table["sd"][0] == pytest.approx(0.5**0.5, abs=1e-3)
+    assert pd.read_csv(folder / "trials.csv")["error"].dropna().tolist() == [
+        "ValueError: too narrow"
+    ]
+    assert shlex.split(printed.splitlines()[-1]) == [
+        *("hytra", "--config=configs/hytra_hf.py", "--config.steps=5"),
+        *("--config.model.width=16", "--config.seed=0", flags[2]),
+    ]
+
+    monkeypatch.setenv("MENDED", "1")
+    assert "--config.model.width=8" in hytra(*flags, "--retry")
+    starts = {p.parent.name: len(p.read_text().split()) for p in folder.glob("trials/*/starts")}
+    assert [name for name, count in starts.items() if count > 1] == ["001-seed1"]
+    with pytest.raises(InputError, match="its steps is 5, not 6"):
+        hytra(*flags, "--config.steps=6")
+    with filelock.FileLock(folder / ".lock"), pytest.raises(InputError, match="Another process"):
+        hytra(*flags)
+
+    shutil.copytree(folder / "results", tmp_path / "small" / "results")
+    shutil.copy(folder / "sweep.json", tmp_path / "small")
+    report = "sweep", f"--report={tmp_path / 'small'}"
+    assert "--config.model.width=32" in hytra(*report, "--score=floor_accuracy")
+    assert (tmp_path / "small" / "sweep.png").read_bytes().startswith(b"\x89PNG")
+    with pytest.raises(InputError, match="from: mean_error, floor_accuracy"):
+        hytra(*report, "--score=rte")
+    result = tmp_path / "small" / "results" / "002-seed0.json"
+    result.write_text(result.read_text().replace("digest", "another"))
+    with pytest.raises(InputError, match="data changed"):
+        hytra(*report)
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 40
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def is_alive(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", pid], capture_output=True, text=True).stdout
+    return state.strip()[:1] not in ("", "Z")
+
+
+def test_a_killed_sweep_leaves_no_trial_running_and_resumes(tmp_path, hytra):
+    flags = [*sweep_flags(tmp_path, space={"model.width": [16, 32]}), "--parallel=1"]
+    done, stalled = (tmp_path / "sweep" / "trials" / f"00{n}-seed0" / "starts" for n in (0, 1))
+    command = [sys.executable, ROOT / "main.py", *flags]
+    with subprocess.Popen(command, env=os.environ | {"STALL": "1"}) as process:
+        try:
+            wait_for(lambda: stalled.exists() and stalled.read_text())
+        finally:
+            process.send_signal(signal.SIGKILL)
+    wait_for(lambda: not is_alive(stalled.read_text().strip()))
+    hytra(*flags)
+    assert [len(path.read_text().split()) for path in (done, stalled)] == [1, 2]
+    assert pd.read_csv(tmp_path / "sweep" / "summary.csv")["mean"].tolist() == [16.5, 32.5]
+
+
+def test_a_real_odometry_trial_is_ranked_on_held_out_walks(tmp_path, hytra):
+    flags = sweep_flags(tmp_path, base="configs/odometry.py:smoke", score="rte")
+    hytra(*flags, "--config.data.simulated_walks=3", "--config.optimizer.reports=1")
+    metrics = json.loads((tmp_path / "sweep/trials/000-seed0/metrics.json").read_text())
+    assert metrics["holdout"]["recordings"] == 1
+    mean = pd.read_csv(tmp_path / "sweep" / "summary.csv")["mean"]
+    assert mean.tolist() == pytest.approx([metrics["holdout"]["rte"]], abs=1e-3)
+
+
+@pytest.mark.parametrize("score, sign", [("mean_error", 1), ("floor_accuracy", -1)])
+def test_search_starts_at_the_default_and_closes_in(score, sign):
+    space = {"rate": Range(1e-4, 1.0, log=True), "shape": [[1, 2], [3]], "layers": Range(1, 4)}
+    sweep, default = (
+        Sweep("", score, space, candidates=30),
+        {"rate": 1.0, "shape": [3], "layers": 1},
+    )
+    tried, misses = [], []
+    while settings := next_candidate(
+        sweep, tried, dict(enumerate(sign * m for m in misses)), default
+    ):
+        tried.append(settings)
+        misses.append(max(settings["rate"] / 0.01, 0.01 / settings["rate"]))
+    assert tried[0] == default and len({str(settings) for settings in tried}) == 30
+    assert all(settings["layers"] in (1, 2, 3, 4) for settings in tried)
+    assert pd.Series(misses[15:]).median() < 4  # Drawn at random, it would be 10.
+
+
+def test_search_of_a_small_space_repeats_nothing():
+    sweep, tried = Sweep("", "rte", {"a": [1, 2, 3], "b": Range(0, 1)}, candidates=50), []
+    for _ in range(6):
+        failed = dict.fromkeys(range(len(tried) - 1))
+        tried.append(next_candidate(sweep, tried, failed, {"a": 0, "b": None}))
+    assert sorted((s["a"], s["b"]) for s in tried) == [(a, b) for a in (1, 2, 3) for b in (0, 1)]
+    assert next_candidate(sweep, tried, {}, {}) is None
+
+
+def test_slots_share_out_the_hardware(monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {2, 3, 4, 5, 9}, raising=False)
+    assert [slot.cores for slot in make_slots("cpu", 1, 2, 50)] == [(2, 3, 4), (5, 9)]
+    assert [slot.cores for slot in make_slots("cpu", 1, None, 1)] == [(2, 3, 4, 5, 9)]
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,6")
+    alone, shared = ([s.environment for s in make_slots("gpu", 2, n, 50)] for n in (None, 3))
+    assert alone == [{"CUDA_VISIBLE_DEVICES": "4"}, {"CUDA_VISIBLE_DEVICES": "6"}]
+    assert [variables["CUDA_VISIBLE_DEVICES"] for variables in shared] == ["4", "6", "4"]
+    assert all(variables["XLA_PYTHON_CLIENT_PREALLOCATE"] == "false" for variables in shared)
+
+
+@pytest.mark.parametrize("name", ["hytra_hf", "sao_degree", "label_noise"])
+def test_shipped_sweeps_load_from_any_folder(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    sweep = load_sweep(f"configs/sweeps/{name}.py")
+    sweep.check()
+    assert sweep.size > 1 and len(sweep.seeds) > 1
+
+
+@pytest.mark.parametrize(
+    "space, flag, message",
+    [
+        ({"model.widht": [8]}, "--retry", "widht"),
+        ({"model.width": [8, 0.5]}, "--retry", "0.5"),
+        ({"model.width": []}, "--retry", "list of values"),
+        ({"model.dropout": Range(0.1, 0.2)}, "--retry", "candidates"),
+        ({"model.dropout": Range(0, 0.2, log=True)}, "--candidates=2", "above 0"),
+        ({"holdout.share": [0.1, 0.2]}, "--retry", "changes the holdout"),
+        ({"model.width": [8]}, "--config.model.width=4", "varies model.width"),
+        ({}, "--config.seed=3", "--seeds"),
+        ({}, "--seeds=1,1", "all different"),
+        ({}, "--config=configs/hytra_hf.py", "not a sweep"),
+    ],
+)
+def test_mistakes_are_refused_before_any_trial(space, flag, message, tmp_path, hytra):
+    with pytest.raises(InputError, match=message):
+        hytra(*sweep_flags(tmp_path, space=space), flag)
+    assert not (tmp_path / "sweep").exists()
