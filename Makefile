@@ -27,8 +27,10 @@ test: $(READY)
 	$(BIN)/lint-imports --no-logo
 	$(BIN)/mypy
 	$(BIN)/pytest -n 2 --dist loadfile
+	@command -v chromium >/dev/null || command -v chromium-browser >/dev/null || \
+		echo "Chromium is not on PATH, so the browser tests were skipped. On Debian: apt-get install chromium"
 
 # Needs uv. One lock serves both Pythons and every platform.
 lock:
-	uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 \
+	uv pip compile pyproject.toml --extra dev --extra export --universal --python-version 3.11 \
 		--fork-strategy fewest --no-annotate --custom-compile-command "make lock" -o requirements.txt
