@@ -152,6 +152,7 @@ def restore(project: Project, path: Path) -> list[Item]:
                 present[item.id].removed &= item.removed
     for item in items:
         if item.id not in present:
-            shutil.copytree(path.parent / item.folder, project.root / item.folder)
+            folders = path.parent / item.folder, project.root / item.folder
+            shutil.copytree(*folders, dirs_exist_ok=True)
             present[item.id] = layers.add(project, item)
     return [present[item.id] for item in items]

@@ -38,7 +38,7 @@ def to_metres(state: State, lon_lat_deg: Points) -> Points:
 def parse_crs(name: str) -> pyproj.CRS:
     """A reference system by its code. PROJ strings are refused, since they can name files."""
     parts = name.strip().rstrip("/").replace("/", ":").split(":")
-    authority = next((p for p in parts if p.upper() in ("EPSG", "ESRI", "OGC")), "EPSG")
+    authority = next((p for p in parts[::-1] if p.upper() in ("EPSG", "ESRI", "OGC")), "EPSG")
     with contextlib.suppress(pyproj.exceptions.CRSError):
         if parts[-1].isalnum():
             return pyproj.CRS.from_authority(authority.upper(), parts[-1])

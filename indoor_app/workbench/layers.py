@@ -10,7 +10,7 @@ import shapely
 
 from indoor_app.reports.page import COLOURS
 from indoor_app.workbench.geometry import geojson, to_degrees
-from indoor_app.workbench.project import ESTIMATES, MAX_ITEMS, TRACKS, Item, Project, State
+from indoor_app.workbench.project import MAX_ITEMS, TRACKS, Item, Project, State
 from indoor_app.workbench.shapes import Shape, read_item_track, shapes_of
 from indoor_core.errors import InputError
 from indoor_core.files import staged
@@ -21,7 +21,8 @@ from indoor_core.track import Track
 
 MAX_SHAPES = {"plan": 50_000, "antennas": 200, "waypoints": 2000}
 _COLOURS = {"plan": "#9aa4b2", "recording": "#9aa4b2", "antennas": "#b9281f"}
-_COLOURS |= dict.fromkeys(["truth", "waypoints"], "#1c2430")
+_COLOURS |= {"waypoints": "#1c2430"}
+_TRUTH_COLOURS = ("#1c2430", "#8a5a2b", "#7c8798")
 _FIRST_COLOURS = {"fused": 0, "fixes": 1, "odometry": 2, "tracked": 3, "track": 4}
 _DRAWING_COLOUR = "#7b3fbf"
 
@@ -119,10 +120,11 @@ def describe_recording(project: Project, item: Item) -> None:
 
 
 def _colour(state: State, kind: str) -> str:
-    if kind not in ESTIMATES:
+    if kind not in TRACKS:
         return _COLOURS.get(kind, _DRAWING_COLOUR)
-    uses = collections.Counter(item.colour for item in state.of())
-    return min(np.roll(COLOURS[:-1], -_FIRST_COLOURS[kind]).tolist(), key=uses.__getitem__)
+    uses = collections.Counter(item.colour for item in state.of(*TRACKS))
+    choices = _TRUTH_COLOURS if kind == "truth" else np.roll(COLOURS[:-1], -_FIRST_COLOURS[kind])
+    return str(min(choices, key=uses.__getitem__))
 
 
 def _write_view(project: Project, state: State, item: Item, shapes: list[Shape]) -> None:

@@ -141,7 +141,8 @@ def _load_plan(project: Project, path: Path, floor: str | None) -> list[Item]:
 
 def _load_drawings(project: Project, path: Path) -> list[Item]:
     shapes, properties = geometry.read_shapes(path)
-    if len(shapes) and geo.could_be_degrees(shapely.get_coordinates(shapes)):
+    points = shapely.get_coordinates(shapes)
+    if len(points) and geo.could_be_degrees(points) and np.ptp(points, axis=0).max() < 1:
         lon_lat = geometry.parse_crs(geo.LON_LAT)
         shapes, crs = geometry.into_project(shapes, lon_lat, project.read().crs)
     else:

@@ -24,8 +24,8 @@ LAYER_SCRIPTS: Any = {
     for name in ("style", "filter", "pointToLayer", "onEachFeature")
 }
 _STREET_TILES = "https://tile.openstreetmap.org/{z}/{x}/{y}.png"
-_NEXT = {"example": "truth", "upload-project": "truth", "truth": "simulate", "walk": "simulate"}
-_NEXT |= {"simulate": "fuse", "fuse": "compare", "track": "compare", "compare": "export"}
+_NEXT = {"truth": "simulate", "walk": "simulate", "simulate": "fuse", "fuse": "compare"}
+_NEXT |= {"track": "compare", "compare": "export"}
 _LEAST_VIEW_DEG = 5e-5
 Comparison = dict[str, Any] | None
 
@@ -95,7 +95,8 @@ def parts(
     yield {"form": "settings", "field": "name"}, {"value": state.name}
     yield {"form": "settings", "field": "crs"}, {"value": state.crs or ""}
     for name, outcome in view["outcomes"].items():
-        yield from _messages(name, outcome)
+        is_data = name == "example" or name.startswith("upload")
+        yield from _messages(name, outcome, _after_data(state) if is_data else _NEXT.get(name))
 
     floor = _floor(state, view.get("floor"))
     pressed: Any = [{"aria-pressed": str(each == floor).lower()} for each in state.floors]
@@ -134,12 +135,21 @@ def _floor(state: State, wanted: str | None) -> str | None:
     return next((floor for floor in state.floors if not walked or floor in walked[-1]), None)
 
 
-def _messages(name: str, outcome: Mapping[str, Any]) -> Iterator[tuple[Any, dict[str, Any]]]:
+def _after_data(state: State) -> str | None:
+    """The first step that what has been loaded is enough for."""
+    kinds = {item.kind for item in state.of() if item.complete}
+    needs = {"truth": {"recording", "waypoints"}, "compare": {"truth", "track"}}
+    needs |= {"fuse": {"fixes"}, "simulate": {"truth"}}
+    return next((step for step in needs if needs[step] <= kinds), None)
+
+
+def _messages(
+    name: str, outcome: Mapping[str, Any], step: str | None
+) -> Iterator[tuple[Any, dict[str, Any]]]:
     message, error, beside = (outcome.get(key) for key in ("message", "error", "field"))
     fields = [field.name for field in forms.FORMS[name].fields] if name in forms.FORMS else []
     for field in fields:
         yield {"error": name, "of": field}, {"children": error if field == beside else ""}
-    step = _NEXT.get(name)
     onward = [button(f"Next: {STEPS[step]} →", "step", step)] if step else []
     notes = [html.Span(outcome["notes"], className="muted")] if outcome.get("notes") else []
     notices = [notice([html.Span(message), *notes, *onward], "good")] if message else []

@@ -117,7 +117,7 @@ def _run(
         with contextlib.chdir(project.root):
             cli.run([*argv, f"--out={item.file}"])
         said = " ".join(" ".join(record.getMessage().split()) for record in notes.buffer)
-        item.notes = named(said)
+        item.notes = named(re.sub(r"^(recording|Fused): clock", "Clock", said))
     except InputError as error:
         raise InputError(named(str(error))) from None
     finally:

@@ -17,6 +17,7 @@
   let revision = 0;
   let askedAt = null; // One refresh at a time, so that an old answer cannot overtake a new one.
   let stale = false;
+  let answered = null; // The form whose message is on its way.
 
   function refresh() {
     stale = askedAt !== null && Date.now() - askedAt < LOST_AFTER_MS;
@@ -66,6 +67,7 @@
     const { outcome } = status;
     running.delete(key);
     view.outcomes[form] = outcome;
+    answered = document.getElementById(form.startsWith("upload") ? form : `form-${form}`);
     if (outcome.message && /^(upload|example|settings)/.test(form)) fit();
     else refresh();
     if (outcome.field) document.getElementById(`${form}-${outcome.field}`)?.closest("details")?.setAttribute("open", "");
@@ -231,8 +233,11 @@
       },
       refreshed() {
         askedAt = null;
-        if (stale) setTimeout(refresh);
-        else showProgress();
+        if (stale) return void setTimeout(refresh);
+        showProgress();
+        const told = answered;
+        answered = null;
+        setTimeout(() => told?.querySelector(".error:not(:empty), .status")?.scrollIntoView({ block: "nearest" }), 50);
       },
       run(_clicks, _values, bounds) {
         const { triggered_id: button, states_list: [fields] } = window.dash_clientside.callback_context;
