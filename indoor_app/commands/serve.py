@@ -7,8 +7,12 @@ import logging
 import sys
 import threading
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import platformdirs
+
+if TYPE_CHECKING:
+    from indoor_app.server.services import Services
 
 _log = logging.getLogger(__name__)
 
@@ -66,20 +70,28 @@ def _announce(args: argparse.Namespace, port: int, token: str | None) -> None:
         _log.warning("Without --cert nothing is encrypted, and browsers withhold motion sensors.")
 
 
+def _warm_up(services: "Services") -> None:
+    services.warm_up()
+    # The collector holds every request up, so it runs often and skips what start-up has made.
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(5000)
+    services.warm.set()
+
+
 def run(args: argparse.Namespace) -> None:
     """Serves until interrupted. Standard output gets the address, and nothing else."""
     from indoor_app.server import listening
 
     listening.check_certificate(args.cert, args.key)
     with listening.listen(args.host, args.port) as listener:
-        import jax
         import uvicorn
 
         from indoor_app.server.app import create_app
         from indoor_app.server.services import Services
+        from indoor_app.tracking.live import one_thread_a_program
 
-        # Each request has a thread already, and handing small programs to another costs more.
-        jax.config.update("jax_cpu_enable_async_dispatch", False)
+        one_thread_a_program()
         services = Services.load(args.data.absolute(), args.model and args.model.absolute())
         access = listening.access_for(args.host, args.name, args.token, services.data_dir)
         config = uvicorn.Config(
@@ -93,8 +105,7 @@ def run(args: argparse.Namespace) -> None:
             timeout_keep_alive=30,
             timeout_graceful_shutdown=5,
         )
-        gc.freeze()  # Or the collector walks every imported object, and holds requests up.
-        threading.Thread(target=services.warm_up).start()
+        threading.Thread(target=_warm_up, args=[services]).start()
         _announce(args, listener.getsockname()[1], access.token)
         with contextlib.suppress(KeyboardInterrupt):
             uvicorn.Server(config).run([listener])

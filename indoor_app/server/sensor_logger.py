@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field
 
 from indoor_app.server.pieces import Piece
@@ -14,6 +15,7 @@ from indoor_core.errors import InputError
 from indoor_core.recording import Imu, Pressure, Scan
 from indoor_core.recording_formats.scans import make_scans
 from indoor_core.recording_formats.streams import MAX_BRIDGED_S, Stream, points_up
+from indoor_core.scan_rows import group_readings
 
 _XYZ = ("x", "y", "z")
 _AXES = {
@@ -25,7 +27,6 @@ _AXES = {
     "barometer": ("pressure",),
     "wifi": ("level",),
 }
-_SAME_SCAN_S = 0.1
 _SETTLING_S = 1.0  # By then every sensor that is switched on has reported.
 _KEPT_S, _KEPT_ROWS = 3.0, 3000  # Of readings that wait for those of a slower sensor.
 
@@ -49,11 +50,11 @@ class Push(BaseModel):
     payload: list[Reading]
 
 
-def _scan_times_s(time_s: np.ndarray) -> np.ndarray:
-    """Each WiFi reading's time, moved back to that of the first in its burst."""
-    distinct_s = np.unique(time_s)
-    starts_s = distinct_s[np.diff(distinct_s, prepend=-np.inf) > _SAME_SCAN_S]
-    return starts_s[np.searchsorted(starts_s, time_s, "right") - 1]
+def _scans(time_s: np.ndarray, bssids: np.ndarray, rss_dbm: np.ndarray) -> Sequence[Scan]:
+    keys = pd.DataFrame({"time": time_s})
+    scan = group_readings(keys, pd.factorize(bssids)[0], rss_dbm)
+    time_s = keys["time"].groupby(scan).transform("min").to_numpy()
+    return make_scans("Sensor Logger", time_s, bssids, rss_dbm)
 
 
 class Batch(NamedTuple):
@@ -77,8 +78,7 @@ class Batch(NamedTuple):
             raise InputError("A reading lacks the numbers that Sensor Logger sends.") from None
         scans: Sequence[Scan] = ()
         if (wifi := tables.pop("wifi", None)) is not None:
-            names = np.array(bssids, object)
-            scans = make_scans("Sensor Logger", _scan_times_s(wifi[:, 0]), names, wifi[:, 1])
+            scans = _scans(wifi[:, 0], np.array(bssids, object), wifi[:, 1])
         sensors = {name: Stream(t[:, 0], t[:, 1:]).tidy() for name, t in tables.items()}
         return cls({name: found for name, found in sensors.items() if len(found.time_s)}, scans)
 

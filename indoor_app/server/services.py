@@ -12,7 +12,14 @@ from fastapi import HTTPException
 
 from hytra_jax.locator import Locator
 from indoor_app.server.streams import Streams
-from indoor_app.server.workers import Json, LocateQueue, ScanList, Workers, locate_rows
+from indoor_app.server.workers import (
+    Json,
+    LocateQueue,
+    ScanList,
+    Workers,
+    for_few_scans,
+    locate_rows,
+)
 from indoor_app.tracking.start import Start
 from indoor_app.tracking.tracker import Tracker
 from indoor_core.model_folder import part_names
@@ -37,7 +44,7 @@ class Services:
         tracker: That model's venue, if it is one.
         streams: The walks that are being tracked.
         workers: The threads that track them.
-        warm: Set once `warm_up` has run.
+        warm: Set once start-up no longer slows requests down.
     """
 
     data_dir: Path
@@ -56,6 +63,7 @@ class Services:
         locator = tracker.wifi.locator if tracker and tracker.wifi else None
         if model_dir and locator is None and "locator" in parts:
             locator = Locator.load(model_dir)
+        locator = locator and for_few_scans(locator)
         own = model_dir if ODOMETER in parts else None
         odometer = tracker.odometer if tracker else Odometer.load(own)
         data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -75,7 +83,7 @@ class Services:
         """Compiles what the first requests would otherwise wait for."""
         heard = dict.fromkeys(self.locator.site.access_points[:50] if self.locator else (), -60.0)
         if self.locator:
-            for count in (1, 2):
+            for count in (1, 4, 16):
                 locate_rows(self.locator, [heard] * count)
         if tracker := self.tracker:
             time_s = np.arange(100) / 50
@@ -84,4 +92,3 @@ class Services:
             scans = [Scan(0.0, heard)]
             tracker.stream().push(imu, scans)
             tracker.stream(start).push(imu, scans, fixes=start.as_fix(1.0))
-        self.warm.set()

@@ -1,15 +1,21 @@
 """Keeps computing off the event loop, and refuses more of it than can be done soon."""
 
 import asyncio
+import bisect
+import copy
+import dataclasses
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from hytra_jax.locator import Locator
+from hytra_jax.network_estimator import NetworkEstimator
 from indoor_app.server.refusals import too_busy
 
 MAX_WAITING = 256
-_SMALL_REQUEST, _LARGE_WAITING = 16, 8
+_BATCH, _LARGE_WAITING = 16, 8
+_TURNS = 2  # Of the event loop: enough for requests that have arrived to join a batch.
 _Result = TypeVar("_Result")
 Json = dict[str, Any]
 ScanList = Sequence[Mapping[str, float]]
@@ -32,6 +38,14 @@ class Workers:
             self._room += 1
 
 
+def for_few_scans(locator: Locator) -> Locator:
+    """The same locator with a batch of four, as two scans padded to sixteen take twice as long."""
+    if not isinstance(estimator := copy.copy(locator.estimator), NetworkEstimator):
+        return locator
+    estimator._sizes = tuple(sorted({4, *estimator._sizes}))
+    return dataclasses.replace(locator, estimator=estimator)
+
+
 def locate_rows(locator: Locator, scans: ScanList) -> list[Json]:
     """The rows of `locate` as JSON, without their numbers."""
     frame = locator.locate(scans)
@@ -41,33 +55,40 @@ def locate_rows(locator: Locator, scans: ScanList) -> list[Json]:
 
 
 class LocateQueue:
-    """Locates together the scans that came while it was busy, so that a burst clears quickly."""
+    """Locates together the scans that came while it was busy, so that a burst clears quickly.
+
+    A few scans take a few milliseconds, and waking a thread would add half as much again. So they
+    are located on the event loop, and only long lists go to a thread.
+    """
 
     def __init__(self, locator: Locator) -> None:
-        self._locator, self._small, self._large = locator, Workers(1), Workers(1, _LARGE_WAITING)
+        self._locator, self._large = locator, Workers(1, _LARGE_WAITING)
         self._waiting: list[tuple[ScanList, asyncio.Future[list[Json]]]] = []
-        self._task: asyncio.Task[None] | None = None
 
     async def locate(self, scans: ScanList) -> list[Json]:
         """One row a scan. The readings must be in dBm, since others' scans share the call."""
-        if len(scans) > _SMALL_REQUEST:
+        if len(scans) > _BATCH:
             return await self._large.run(locate_rows, self._locator, scans)
         if len(self._waiting) >= MAX_WAITING:
             raise too_busy("Too many scans are waiting.")
         self._waiting.append((scans, answer := asyncio.get_running_loop().create_future()))
-        if self._task is None or self._task.done():
-            self._task = asyncio.create_task(self._drain())
-        return await asyncio.shield(answer)
+        # Served from the request's own task, so that answers leave before the next batch begins.
+        for _ in range(_TURNS):
+            if not answer.done():
+                await asyncio.sleep(0)
+        while not answer.done():
+            self._serve()
+        return answer.result()
 
-    async def _drain(self) -> None:
-        while self._waiting:
-            batch, self._waiting = self._waiting[:_SMALL_REQUEST], self._waiting[_SMALL_REQUEST:]
-            scans = [scan for part, _ in batch for scan in part]
-            try:
-                rows = iter(await self._small.run(locate_rows, self._locator, scans))
-            except Exception as error:  # Each request reports it; none may be left waiting.
-                for _, answer in batch:
-                    answer.set_exception(error)
-            else:
-                for part, answer in batch:
-                    answer.set_result([next(rows) for _ in part])
+    def _serve(self) -> None:
+        totals = itertools.accumulate(len(scans) for scans, _ in self._waiting)
+        count = bisect.bisect(list(totals), _BATCH)
+        batch, self._waiting = self._waiting[:count], self._waiting[count:]
+        try:
+            rows = iter(locate_rows(self._locator, [scan for part, _ in batch for scan in part]))
+        except Exception as error:  # Each request reports it; none may be left waiting.
+            for _, answer in batch:
+                answer.set_exception(error)
+        else:
+            for part, answer in batch:
+                answer.set_result([next(rows) for _ in part])
