@@ -12,6 +12,7 @@ from hytra_jax.scans import Scans
 from hytra_jax.survey import Survey
 from indoor_core.errors import InputError
 from indoor_core.tables import decoded, unix_to_seconds
+from indoor_core.tables_cells import LARGEST
 
 MAX_BYTES = 1 << 30
 
@@ -23,11 +24,13 @@ def _fingerprint(record: Any) -> tuple[dict[str, float], dict[str, Any]]:
     else:
         readings = record["s"].get("wifi") or {}
         room, device, time = (record.get(key) for key in ("l", "d", "t"))
-    labels = {
+    labels: dict[str, Any] = {
         "room": None if room is None else str(room).strip() or None,
         "device": None if device is None else str(device).strip() or None,
         "time": np.nan if time is None else float(time),
     }
+    if abs(labels["time"]) > LARGEST:
+        raise OverflowError
     return {str(name): float(dbm) for name, dbm in readings.items()}, labels
 
 
@@ -72,6 +75,8 @@ def read_find3(path: Path) -> Survey:
         raise InputError(f"{path} is over the limit of {MAX_BYTES >> 30} GiB. Split it.")
     with decoded(path.open("rb"), str(path)) as file:
         text = file.read()
+    if not text.strip():
+        raise InputError(f"{path} is empty.")
     try:
         return survey_from_records(_records(text), str(path))
     except (json.JSONDecodeError, RecursionError) as error:

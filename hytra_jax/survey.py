@@ -29,7 +29,7 @@ def label_key(label: object) -> str | None:
     if pd.isna(label):
         return None
     text = unicodedata.normalize("NFKC", " ".join(str(label).split()).casefold())
-    text = text.replace("\u2212", "-")
+    text = text.replace("\u2212", "-").rstrip(".") or text
     return "".join(match.groups("")) if (match := _WHOLE_NUMBER.fullmatch(text)) else text
 
 

@@ -25,7 +25,7 @@ from indoor_core.errors import InputError
 from indoor_core.files import PathLike
 from indoor_core.recording_formats import is_recording, read_recording
 from indoor_core.recording_formats.candidate import Candidate
-from indoor_core.recording_formats.scans import BSSID, RSS, SCAN, TIME
+from indoor_core.recording_formats.scans import BSSID, RSS, SCAN, TIME, readings_of
 from indoor_core.scan_rows import fill_down, group_readings
 from indoor_core.tables import Column, Table, read_table
 
@@ -111,8 +111,9 @@ def survey_from_table(table: Table) -> Survey:
         return Survey(_read_wide(table, used), labels, crs)
     bssid, rss = table.require(*_BSSID), table.require(*RSS)
     labels, _, crs = _read_labels(table, rss)
-    access_point, names = pd.factorize(table.labels(bssid))
-    rss_dbm = np.where(access_point >= 0, table.numbers(rss), np.nan)
+    bssids, rss_dbm = readings_of(table, bssid, rss)
+    access_point, names = pd.factorize(bssids)
+    rss_dbm[access_point < 0] = np.nan
     labels = fill_down(labels)
     keys = {name: pd.Categorical(label_keys(labels[name])) for name in _TEXT if name in labels}
     scan = group_readings(labels.assign(**keys), access_point, rss_dbm)

@@ -90,6 +90,8 @@ def _read_shapes(path: PathLike, widen: Wanted) -> tuple[np.ndarray, tuple[Mappi
             or (feature.get("geometry") and widen(feature.get("properties") or {}))
         ]
         shapes = [shapely.geometry.shape(feature["geometry"]) for feature in features]
+        if np.isinf(shapely.get_coordinates(shapes)).any():
+            raise ValueError("a coordinate is infinite")
         polygons = shapely.make_valid(
             shapely.force_2d(np.array(shapes, dtype=object)),
             method="structure",

@@ -157,10 +157,7 @@ class Table:
 
     def _numbers(self, column: Column) -> np.ndarray:
         with self._naming(column):
-            values = tables_cells.to_numbers(self._text_of(column), self._decimal_mark)
-        if np.isinf(values).any():
-            raise self.error(int(np.isinf(values).argmax()), column, "the number is infinite")
-        return values
+            return tables_cells.to_numbers(self._text_of(column), self._decimal_mark)
 
     @contextlib.contextmanager
     def _naming(self, column: Column) -> Iterator[None]:

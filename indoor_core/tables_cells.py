@@ -14,6 +14,7 @@ from pandas.tseries.api import guess_datetime_format
 
 Cells: TypeAlias = pa.Array | pa.ChunkedArray
 
+LARGEST = 1e30
 _MISSING = pa.array(["", "-", "na", "n/a", "#n/a", "nan", "null", "none"])
 _GROUPED = r"^[-+]?[1-9]\d{{0,2}}([{}]\d{{3}})+"
 _DATE = re.compile(
@@ -40,6 +41,7 @@ def escape_formulas(cells: Cells) -> Cells:
 
 def to_text(cells: Cells) -> Cells:
     """Trims the cells and undoes `escape_formulas`; an empty cell becomes null."""
+    cells = pc.replace_substring_regex(cells, "[\u00a0\u202f\0]", " ")  # They cannot be seen.
     cells = pc.utf8_trim_whitespace(cells)
     if pc.any(pc.starts_with(cells, "'")).as_py():
         cells = pc.replace_substring_regex(cells, f"^'({_FORMULA})", r"\1")
@@ -65,6 +67,13 @@ def find_decimal_mark(cells: Cells) -> str | None:
 
 def to_numbers(cells: Cells, decimal_mark: str | None) -> Float64[np.ndarray, " row"]:
     """Parses numbers, with NaN for an empty cell. `decimal_mark` is the rest of the table's."""
+    numbers = _any_numbers(cells, decimal_mark)
+    if (absurd := np.abs(numbers) > LARGEST).any():
+        raise CellError(int(absurd.argmax()), "the number is infinite, or far too large")
+    return numbers
+
+
+def _any_numbers(cells: Cells, decimal_mark: str | None) -> Float64[np.ndarray, " row"]:
     with contextlib.suppress(pa.ArrowInvalid):
         if decimal_mark != ",":
             return _floats(cells)
@@ -126,7 +135,6 @@ def looks_like_day_serials(stamps: Float64[np.ndarray, " row"]) -> bool:
 def dates_to_seconds(cells: Cells) -> Float64[np.ndarray, " row"]:
     """Parses date text to Unix seconds, as UTC if it names no zone, or hh:mm:ss to seconds."""
     text = pc.replace_substring_regex(to_text(cells), r"(:\d\d),(\d)", r"\1.\2")
-    text = pc.replace_substring_regex(text, "[\u00a0\u202f]", " ")
     codes, values = pd.factorize(text.to_pandas())
     seconds = _distinct_dates_to_seconds(values, codes)
     if np.isnan(seconds).any():

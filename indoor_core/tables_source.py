@@ -4,6 +4,7 @@ import contextlib
 import csv
 import io
 import itertools
+import logging
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -22,6 +23,8 @@ from indoor_core.tables_layout import Layout, Row, find_layout, is_comment, spli
 MAX_BYTES = 5 << 30
 MAX_COLUMNS = 100_000
 _PACKED_FROM_COLUMNS = 1000
+_SUMMARIES = ("total", "totals", "grand total", "sum", "average", "mean")
+_log = logging.getLogger(__name__)
 
 
 class Source:
@@ -88,7 +91,21 @@ def read_cells(file: Source, layout: Layout) -> dict[str | int, pa.ChunkedArray]
         for kept, cells in zip(chunks, _without_empty_rows(batch).columns, strict=True):
             _refuse_swallowed_rows(cells, file, layout)
             kept.append(_packed(cells) if layout.width >= _PACKED_FROM_COLUMNS else cells)
-    return _name_columns([_joined(kept) for kept in chunks], layout, file.name)
+    columns = _without_summary([_joined(kept) for kept in chunks], file.name)
+    if not (named := _name_columns(columns, layout, file.name)):
+        raise InputError(f"{file.name} is empty.")
+    return named
+
+
+def _without_summary(columns: list[pa.ChunkedArray], name: str) -> list[pa.ChunkedArray]:
+    """Leaves out the row of totals that a spreadsheet puts under a table."""
+    if len(first := columns[0].cast(pa.string())) < 2:
+        return columns
+    last = first[-1].as_py() or ""
+    if last.strip(" :").lower() not in _SUMMARIES or pc.index(first, last).as_py() < len(first) - 1:
+        return columns
+    _log.info("%s: left out the last row, %r.", name, last)
+    return [cells[:-1] for cells in columns]
 
 
 def _batches(file: Source, layout: Layout) -> Iterator[pa.RecordBatch]:

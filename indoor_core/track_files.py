@@ -111,7 +111,7 @@ def _positions(
     points = np.column_stack([table.lengths_m(column) for column in columns])
     for column, values in zip(columns, points.T, strict=True):
         _refuse(table, np.abs(values) > _LARGEST_M, column, "too large for a position")
-    if geographic and geo.could_be_degrees(points) and not np.isnan(points).all():
+    if geographic and geo.could_be_degrees(points) and np.isfinite(points).all(axis=1).any():
         crs = crs or geo.utm_crs(points)
         return geo.reproject(points, geo.LON_LAT, crs), crs
     return points, None
@@ -130,7 +130,7 @@ def _step_covariances(table: Table) -> Float64[np.ndarray, "row 2 2"] | None:
     if var_x is None or var_y is None:
         return None
     column = table.find("cov_xy")
-    cov_xy = np.zeros_like(var_x) if column is None else table.numbers(column)
+    cov_xy = np.zeros_like(var_x) if column is None else np.nan_to_num(table.numbers(column))
     return np.stack([var_x, cov_xy, cov_xy, var_y], axis=1).reshape(-1, 2, 2)
 
 

@@ -31,7 +31,8 @@ def read(path: Path, labels: bool) -> Recording:
         numbers = log.numbers(log.lines(tag, positions[-1] + 1), 1, 2, *positions)
         # The app's clock is common to all rows but jitters; the sensor's has the true spacing.
         app_s, sensor_s = numbers[:, 0], numbers[:, 1]
-        shift_s = np.nanmedian((app_s - sensor_s)[:_CLOCK_ROWS]) if len(numbers) else 0.0
+        shifts_s = (app_s - sensor_s)[~np.isnan(app_s - sensor_s)][:_CLOCK_ROWS]
+        shift_s = np.median(shifts_s) if len(shifts_s) else 0.0
         return Stream(sensor_s + shift_s, numbers[:, 2:])
 
     imu = None

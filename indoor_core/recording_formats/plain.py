@@ -54,7 +54,7 @@ def _has_wifi(table: Table) -> bool:
 def read(path: Path, labels: bool) -> Recording:
     """Reads the main table. Sensors may share rows, or leave each other's cells empty."""
     table = read_table(path)
-    if _has_wifi(table) and not _has_motion(table):
+    if table.find(*BSSID, *RSS) is not None and not _has_motion(table):
         return Recording(path.stem, scans=read_scans(table))
     if not _axes(table, _ACC, "xyz") and _axes(table, _LINEAR, "xyz"):
         raise InputError(f"{path}: gravity is missing. Record total acceleration, not linear.")

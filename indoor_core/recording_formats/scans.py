@@ -10,7 +10,7 @@ from jaxtyping import Float64, Shaped
 from indoor_core.errors import InputError
 from indoor_core.recording import Scan
 from indoor_core.scan_rows import fill_down, group_readings
-from indoor_core.tables import Table
+from indoor_core.tables import Column, Table
 
 TIME = ("time", "timestamp", "timestamps", "t", "datetime", "seconds_elapsed")
 SCAN = ("scan", "scan_id", "scan_number", "snapshot")
@@ -29,7 +29,8 @@ def make_scans(
 ) -> tuple[Scan, ...]:
     """One scan for each distinct time, in order; it is empty if none of its readings is in dBm."""
     codes, distinct = pd.factorize(bssids)
-    heard = (rss_dbm < 0) & (codes >= 0)
+    timed = ~np.isnan(time_s)
+    heard = (rss_dbm < 0) & (codes >= 0) & timed
     wrong = np.count_nonzero((rss_dbm >= 0) & (rss_dbm != _NOT_HEARD))
     if wrong and not heard.any():
         raise InputError(f"{name}: no signal strength is negative. Give them in dBm, such as -61.")
@@ -39,7 +40,7 @@ def make_scans(
     keys = (rss_dbm, time_s) if last_seen_s is None else (rss_dbm, last_seen_s, time_s)
     order = np.lexsort(keys)
     order = order[heard[order]]
-    scan_s = np.unique(time_s)
+    scan_s = np.unique(time_s[timed])
     edges = np.append(np.searchsorted(time_s[order], scan_s), len(order)).tolist()
     names = np.array([bssid.strip().lower() for bssid in distinct], object)[codes[order]].tolist()
 
@@ -53,6 +54,16 @@ def make_scans(
     return tuple(map(Scan, scan_s.tolist(), by_scan(rss_dbm), by_scan(seen_s)))
 
 
+def readings_of(
+    table: Table, bssid: Column, rss: Column
+) -> tuple[Shaped[np.ndarray, " row"], Float64[np.ndarray, " row"]]:
+    """Each row's access point and signal strength. A row with neither is an empty scan."""
+    bssids, rss_dbm = table.labels(bssid), table.numbers(rss)
+    if (rss_dbm < 0).any() and pd.isna(bssids).all():
+        raise table.error(int((rss_dbm < 0).argmax()), bssid, "no reading names its access point")
+    return bssids, rss_dbm
+
+
 def read_scans(table: Table) -> tuple[Scan, ...]:
     """Reads `time, bssid, rssi`, and optionally `scan` and `last_seen`."""
     time, bssid, rss = table.require(*TIME), table.require(*BSSID), table.require(*RSS)
@@ -62,7 +73,7 @@ def read_scans(table: Table) -> tuple[Scan, ...]:
     keys = fill_down(keys)
     if (empty := keys["time"].isna()).any():
         raise table.error(int(empty.argmax()), time, "the time is empty")
-    bssids, rss_dbm = table.labels(bssid), table.numbers(rss)
+    bssids, rss_dbm = readings_of(table, bssid, rss)
     scan = group_readings(keys, pd.factorize(bssids)[0], rss_dbm)
     time_s = keys["time"].groupby(scan).transform("min").to_numpy()
     seen = table.find("last_seen")

@@ -47,7 +47,8 @@ def _stream(bundle: Bundle, stem: str, axes: tuple[str, ...] = ("x", "y", "z")) 
     table = bundle.table(stem)
     if table is None:
         return None
-    return Stream.of(table, table.require("time"), [table.require(axis) for axis in axes])
+    stream = Stream.of(table, table.require("time"), [table.require(axis) for axis in axes])
+    return stream if len(stream.complete().time_s) else None
 
 
 def _imu(bundle: Bundle) -> Imu:

@@ -17,6 +17,7 @@ from indoor_core.track import Track
 GRAVITY_MPS2 = 9.80665
 MAX_BRIDGED_S = 0.25  # No acceleration is made up across a longer silence.
 _SLOWEST_SAMPLE_S = 0.5
+_MOST_MPS2, _MOST_RADPS = 500.0, 100.0  # Phones' sensors end at 32 g and 4,000 degrees a second.
 _STALEST_S = 1.0  # For attitude and magnetic field, which change slowly and may start late.
 _RESTART_S, _RESTART_ROWS = 1.0, 50  # Shuffled or late rows make no such jump, or no such run.
 _TURN_S, _CLEAR_TURN_RAD, _MIN_TURNS = 2.0, 0.5, 3
@@ -71,17 +72,18 @@ def make_imu(
 ) -> Imu:
     """Joins streams in m/s^2, rad/s, microtesla and wxyz at the gyroscope's times."""
     acc, gyro = _required(name, "accelerometer", acc), _required(name, "gyroscope", gyro)
+    acc, gyro = _possible(name, acc, _MOST_MPS2), _possible(name, gyro, _MOST_RADPS)
     _check_gravity(name, acc)
     _check_rate(name, gyro)
-    keep = acc.covers(gyro.time_s, MAX_BRIDGED_S)
-    if not keep.any():
-        raise InputError(f"{name}: accelerometer and gyroscope share no time. Use one clock.")
-    time_s, gyro_radps = gyro.time_s[keep], gyro.values[keep]
-    if np.percentile(np.linalg.norm(gyro_radps, axis=1), 95) > 15:  # Runners stay under 10.
+    if np.percentile(np.linalg.norm(gyro.values, axis=1), 95) > 15:  # Runners stay under 10.
         raise InputError(
             f"{name}: the gyroscope reads too high for rad/s. If it is in degrees a second, name"
             " the columns like 'gyro_x (deg/s)'."
         )
+    keep = acc.covers(gyro.time_s, MAX_BRIDGED_S)
+    if not keep.any():
+        raise InputError(f"{name}: accelerometer and gyroscope share no time. Use one clock.")
+    time_s, gyro_radps = gyro.time_s[keep], gyro.values[keep]
     acc_mps2 = acc.at(time_s)
     mag = _optional(name, "magnetometer", mag, time_s)
     attitude = _optional(name, "attitude", attitude, time_s)
@@ -92,6 +94,15 @@ def make_imu(
             " frame to the world's, and the gyroscope be in rad/s. Correct or remove the attitude."
         )
     return Imu(time_s, acc_mps2, gyro_radps, None if mag is None else mag.at(time_s), wxyz)
+
+
+def _possible(name: object, stream: Stream, most: float) -> Stream:
+    """Without the samples that no sensor can give, such as a logger's -9999 for "none"."""
+    keep = (np.abs(stream.values) <= most).all(axis=1)
+    if keep.all() or keep.mean() < 0.8:  # So many show a wrong unit, which is refused.
+        return stream
+    _log.info("%s: left out %d impossible IMU samples.", name, (~keep).sum())
+    return Stream(stream.time_s[keep], stream.values[keep])
 
 
 def _required(name: object, sensor: str, stream: Stream | None) -> Stream:

@@ -98,7 +98,7 @@ def test_one_clear_date_settles_the_order_of_the_rest():
     [
         ("01/02/2024 10:00,1", "'01/02/2024 10:00' may have the day or the month first"),
         ("45365.416724537,1\n45365.417418981,1", "day numbers"),
-        ("2024-03-14,1\nTotal,1", "line 3.*'Total' is not a time"),
+        ("2024-03-14,1\nLunch,1", "line 3.*'Lunch' is not a time"),
     ],
 )
 def test_doubtful_times_are_refused(rows, message):
