@@ -75,7 +75,9 @@ class Locator:
             estimator = _restore(arrays, site, config)
             familiarity = Familiarity(**description["familiarity"])
             calibration = Calibration(**description["calibration"])
-        except (AttributeError, KeyError, TypeError) as error:
+        except InputError:
+            raise
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise InputError(f"The locator in {directory} is damaged: {error}.") from error
         return cls(site, estimator, calibration, config, kept_scans(arrays), familiarity)
 

@@ -1,6 +1,8 @@
 """Finds the command, runs it, and turns a user's mistake into a short message."""
 
 import argparse
+import contextlib
+import errno
 import gc
 import importlib
 import logging
@@ -8,9 +10,10 @@ import os
 import re
 import runpy
 import sys
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from indoor_core.errors import InputError
 from indoor_core.files import cache_dir
@@ -30,6 +33,7 @@ COMMANDS = {
     "export": "write a model's networks as ONNX",
     "serve": "start the workbench, the HTTP API and the phone page",
 }
+_NOTHING_LOST = "Earlier results are whole; a run resumes from its --workdir."
 _LOGGERS = ("fusion", "hytra_jax", "indoor_app", "indoor_core", "odometry_jax")
 
 
@@ -72,12 +76,35 @@ def run(argv: Sequence[str]) -> None:
     command.run(args)
 
 
+def _mend_compilation_cache() -> None:
+    """JAX never rewrites an entry that a kill or a full disk cut short; it only warns."""
+    show = warnings.showwarning
+
+    def mend_or_show(message: Warning | str, *place: Any) -> None:
+        if not (failed := re.search(r"compilation cache entry for '(\w+)'", str(message))):
+            show(message, *place)
+            return
+        for entry in Path(os.environ["JAX_COMPILATION_CACHE_DIR"]).glob(f"{failed[1]}-*-cache"):
+            with contextlib.suppress(OSError):
+                entry.unlink()
+
+    warnings.showwarning = mend_or_show  # type: ignore[assignment]
+
+
+def _unraisable(event: Any) -> None:
+    """TensorStore's other reads still end after Orbax has given up on a damaged folder."""
+    if str(event.exc_value) != "Event loop is closed":
+        sys.__unraisablehook__(event)
+
+
 def main() -> None:
     """The entry point of `hytra` and `python main.py`."""
     # By default, collecting takes a fifth of a short command: imports make many objects.
     gc.set_threshold(100_000)
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache_dir() / "compiled"))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    _mend_compilation_cache()
+    sys.unraisablehook = _unraisable
     for package in _LOGGERS:
         logger = logging.getLogger(package)
         logger.addHandler(logging.StreamHandler())
@@ -85,6 +112,7 @@ def main() -> None:
         logger.propagate = False
     try:
         run(sys.argv[1:])
+        sys.stdout.flush()
     except InputError as error:
         sys.exit(f"error: {error}")
     except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
@@ -92,12 +120,16 @@ def main() -> None:
         sys.exit(141)
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
-        sys.exit(f"error: {place}{error.strerror or error}")
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        remedy = f". Make room and run it again. {_NOTHING_LOST}" * full
+        os.dup2(
+            os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno()
+        )  # Or exiting fails on it too.
+        sys.exit(f"error: {place}{error.strerror or error}{remedy}")
+    except MemoryError:
+        sys.exit(f"error: out of memory. Split the input. {_NOTHING_LOST}")
     except KeyboardInterrupt:
-        print(
-            "Interrupted. Earlier results are whole; a run resumes from its --workdir.",
-            file=sys.stderr,
-        )
+        print(f"Interrupted. {_NOTHING_LOST}", file=sys.stderr)
         sys.exit(130)
     finally:
         gc.freeze()  # Exiting would otherwise walk all of them again.

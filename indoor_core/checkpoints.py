@@ -3,8 +3,12 @@
 from pathlib import Path
 from typing import Self
 
+import jax
 import orbax.checkpoint as ocp
 from jaxtyping import PyTree
+
+from indoor_core.errors import InputError
+from indoor_core.files import require_room, uninterrupted
 
 History = list[dict[str, float]]
 
@@ -16,6 +20,7 @@ class Checkpoints:
         options = ocp.CheckpointManagerOptions(
             max_to_keep=1, enable_async_checkpointing=False, cleanup_tmp_directories=True
         )
+        self._directory = directory
         self._manager = ocp.CheckpointManager(directory.resolve(), options=options)
 
     def __enter__(self) -> Self:
@@ -26,8 +31,10 @@ class Checkpoints:
 
     def save(self, step: int, state: PyTree, history: History) -> None:
         """Stores the state after `step` steps and drops the one before."""
+        require_room(self._directory, sum(leaf.nbytes for leaf in jax.tree.leaves(state)))
         items = {"state": ocp.args.StandardSave(state), "history": ocp.args.JsonSave(history)}
-        self._manager.save(step, args=ocp.args.Composite(**items))
+        with uninterrupted():
+            self._manager.save(step, args=ocp.args.Composite(**items))
 
     def restore(self, fresh: PyTree) -> tuple[PyTree, History]:
         """The stored state, laid out on the devices as `fresh` is, or else `fresh` itself."""
@@ -35,5 +42,12 @@ class Checkpoints:
         if step is None:
             return fresh, []
         items = {"state": ocp.args.StandardRestore(fresh), "history": ocp.args.JsonRestore()}
-        restored = self._manager.restore(step, args=ocp.args.Composite(**items))
+        try:
+            with uninterrupted():
+                restored = self._manager.restore(step, args=ocp.args.Composite(**items))
+        except Exception as error:  # Orbax and TensorStore raise many kinds for a cut-off file.
+            raise InputError(
+                f"{self._directory} is damaged, or from another version of hytra-jax. Delete that"
+                " folder to train its part again."
+            ) from error
         return restored["state"], restored["history"]

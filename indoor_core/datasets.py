@@ -6,6 +6,7 @@ import hashlib
 import importlib.util
 import inspect
 import io
+import logging
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -18,6 +19,7 @@ from indoor_core.errors import InputError
 from indoor_core.files import PathLike, cache_dir
 
 Example = dict[str, Any]
+_log = logging.getLogger(__name__)
 
 
 def content_sha256(*sources: PathLike) -> str:
@@ -79,12 +81,18 @@ class FileBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
 
     def load(self) -> dict[str, list[Example]]:
         """Every split's examples in order, from the cache where it has them."""
-        if importlib.util.find_spec("array_record") is None:  # TFDS installs it on Linux only.
-            codec = self.info.features
-            return {
-                name: [codec.deserialize_example_np(codec.serialize_example(e)) for e in examples]
-                for name, examples in self.splits().items()
-            }
+        if importlib.util.find_spec("array_record"):  # TFDS installs it on Linux only.
+            try:
+                return self._load_cached()
+            except (OSError, RuntimeError):  # If the source is at fault, it fails again below.
+                _log.info("The cache at %s is full or damaged, so it is not used.", self._root)
+        codec = self.info.features
+        return {
+            name: [codec.deserialize_example_np(codec.serialize_example(e)) for e in examples]
+            for name, examples in self.splits().items()
+        }
+
+    def _load_cached(self) -> dict[str, list[Example]]:
         self._root.mkdir(parents=True, exist_ok=True)
         # TFDS announces its work on standard output, which is for results.
         with filelock.FileLock(self._root / ".lock"), contextlib.redirect_stdout(io.StringIO()):

@@ -4,7 +4,9 @@ import contextlib
 import json
 import os
 import shutil
+import signal
 import tempfile
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -14,6 +16,8 @@ import platformdirs
 from indoor_core.errors import InputError
 
 PathLike = str | os.PathLike[str]
+_PARTIAL = ".partial-"
+_SPARE_BYTES = 1 << 19
 
 
 def cache_dir() -> Path:
@@ -29,6 +33,8 @@ def find_public_data(name: str) -> Path | None:
 
 def refuse_existing(path: PathLike | None, overwrite: bool) -> None:
     """Raises if writing to `path` would replace something without the user's word."""
+    if path is not None and Path(path).is_dir():
+        raise InputError(f"{path} is a folder. Give the name of a file.")
     if path is not None and not overwrite and Path(path).is_file() and Path(path).stat().st_size:
         raise InputError(f"{path} exists. Choose another name, or pass --overwrite.")
 
@@ -41,12 +47,54 @@ def staged(path: PathLike) -> Iterator[Path]:
         return
     target = Path(path).resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
-    stage = Path(tempfile.mkdtemp(prefix=".partial-", dir=target.parent))
+    with _naming(path):
+        stage = Path(tempfile.mkdtemp(prefix=_PARTIAL, dir=target.parent))
+        try:
+            yield (partial := stage / target.name)
+            if partial.is_file() and target.is_file():
+                shutil.copymode(target, partial)  # A private file stays private.
+            partial.replace(target)
+        finally:
+            shutil.rmtree(stage, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def _naming(path: PathLike) -> Iterator[None]:
+    """A failed write names no file, or a temporary one."""
     try:
-        yield stage / target.name
-        (stage / target.name).replace(target)
+        yield
+    except OSError as error:
+        if error.errno and (error.filename is None or _PARTIAL in str(error.filename)):
+            error.filename, error.filename2 = os.fspath(path), None
+        raise
+
+
+def require_room(folder: Path, size_bytes: int) -> None:
+    """Raises OSError unless so much fits. For libraries that report a full disk badly."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with _naming(folder), tempfile.TemporaryFile(prefix=_PARTIAL, dir=folder) as trial:
+        if hasattr(os, "posix_fallocate"):  # Unlike the free space, this heeds quotas.
+            os.posix_fallocate(trial.fileno(), 0, size_bytes + _SPARE_BYTES)
+
+
+@contextlib.contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Holds one Ctrl-C back until the block ends. Orbax's threads would fail noisily midway."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    held = []
+
+    def hold(*_: object) -> None:
+        held.append(signal.signal(signal.SIGINT, usual))
+
+    usual = signal.signal(signal.SIGINT, hold)
+    try:
+        yield
     finally:
-        shutil.rmtree(stage, ignore_errors=True)
+        signal.signal(signal.SIGINT, usual)
+        if held:
+            signal.raise_signal(signal.SIGINT)
 
 
 def write_json(path: PathLike, value: Any) -> None:

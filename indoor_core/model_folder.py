@@ -11,7 +11,7 @@ from flax import nnx
 from jaxtyping import Shaped
 
 from indoor_core.errors import InputError
-from indoor_core.files import PathLike, read_json, staged, write_json
+from indoor_core.files import PathLike, read_json, require_room, staged, uninterrupted, write_json
 
 FORMAT_VERSION = 1
 Arrays = dict[str, Shaped[np.ndarray, "..."]]
@@ -51,7 +51,9 @@ def save_model(workdir: PathLike, parts: Mapping[str, ModelPart]) -> None:
         descriptions = {name: part.description for name, part in parts.items()}
         write_json(folder / "model.json", {"format_version": FORMAT_VERSION, "parts": descriptions})
         for name, part in parts.items():
-            _checkpointer().save(folder / name, part.arrays)
+            require_room(folder, sum(array.nbytes for array in part.arrays.values()))
+            with uninterrupted():
+                _checkpointer().save(folder / name, part.arrays)
             # It holds the absolute path of this folder, which a shared model should not reveal.
             (folder / name / "commit_success.txt").unlink(missing_ok=True)
 
@@ -81,7 +83,8 @@ def load_part(directory: PathLike, name: str) -> ModelPart:
     if name not in parts:
         raise InputError(f"The model in {directory} has no {name}, only: {', '.join(parts)}.")
     try:
-        arrays = _checkpointer().restore(folder / name)
+        with uninterrupted():
+            arrays = _checkpointer().restore(folder / name)
     except Exception as error:  # Orbax and TensorStore raise many kinds for a cut-off file.
         raise InputError(f"{folder / name} is damaged. Copy the model folder again.") from error
     return ModelPart(parts[name], {key: np.asarray(value) for key, value in arrays.items()})

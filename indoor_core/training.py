@@ -23,6 +23,7 @@ from indoor_core import cluster
 from indoor_core.checkpoints import Checkpoints, History
 from indoor_core.devices import Pmap, ShardedJit
 from indoor_core.errors import InputError
+from indoor_core.files import require_room
 from indoor_core.training_config import check_optimizer_config
 from indoor_core.training_step import Loss, TrainingStep
 
@@ -147,6 +148,7 @@ def fit(task: Task, options: ConfigDict, seed: int, directory: Path | None = Non
             checkpoints = stack.enter_context(Checkpoints(directory / "checkpoints"))
             state, history = checkpoints.restore(state)
             if cluster.is_first():
+                require_room(directory, 0)
                 board = stack.enter_context(SummaryWriter(str(directory / "tensorboard")))
         state = runner.place(state)
         done = int(history[-1]["step"]) if history else 0
@@ -174,6 +176,7 @@ def fit(task: Task, options: ConfigDict, seed: int, directory: Path | None = Non
             if bar.disable:  # Not a terminal: a log gets lines instead.
                 _log.info("%s: step %d of %d, loss %.3f", task.name, done, task.steps, row["loss"])
             if board is not None:
+                require_room(Path(board.logdir), 0)  # Its thread would die, and the loop wait.
                 for name, value in row.items():
                     board.add_scalar(name, value, done)
             due = done == task.steps or time.monotonic() - saved_at_s >= options.checkpoint_every_s

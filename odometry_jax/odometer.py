@@ -28,7 +28,6 @@ SHIPPED = Path(__file__).with_name("weights")
 _log = logging.getLogger(__name__)
 _BLOCK_STEPS = 512
 _GAP_SPEED_MPS = 1.0  # Per axis: how fast the walker may have gone while nothing was recorded.
-_REST_SPREAD_M2PS = 1e-6
 
 
 def build_network(options: Mapping[str, Any], seed: int = 0) -> VelocityNetwork:
@@ -77,7 +76,7 @@ class Odometer:
         try:
             network = with_weights(lambda: build_network(description["model"]), arrays)
             return cls(network, **description, familiar=arrays.get("familiar"))
-        except (KeyError, TypeError) as error:
+        except (AttributeError, KeyError, TypeError) as error:
             raise InputError(f"The odometer in {directory} is damaged. Copy it again.") from error
 
     def to_part(self) -> ModelPart:
@@ -131,6 +130,12 @@ def _joined(tracks: Iterable[Track]) -> Track:
     return Track(time_s, xy_m, step_cov_m2=step_cov_m2)
 
 
+def live_block(network: VelocityNetwork) -> tuple[int, int]:
+    """The earlier steps that a step depends on, and the size of a block that adds a few to them."""
+    context = max(network.context_steps, math.ceil(safeguards.HISTORY_S / network.step_s))
+    return context, bucket(context + network.lookahead_steps + 8)
+
+
 class OdometryStream:
     """Takes a walk's IMU piece by piece, in constant memory, and returns the rows of its track.
 
@@ -145,10 +150,8 @@ class OdometryStream:
         self._odometer, self._network = odometer, odometer.network
         self._features = FeatureStream(self._network.rate_hz, odometer.attitude)
         self._finished = False
-        history_steps = math.ceil(safeguards.HISTORY_S / self._network.step_s)
-        self._context = max(self._network.context_steps, history_steps)
+        self._context, small = live_block(self._network)
         # Each size of block is a compilation, and only live use gains by a small one.
-        small = bucket(self._context + self._network.lookahead_steps + 8)
         self._large = max(_BLOCK_STEPS, 4 * small)
         self._small = small if live else self._large
         self._to_map_rad = odometer.heading_offset_rad or 0.0
@@ -205,15 +208,11 @@ class OdometryStream:
         self, block: Features, size: int, wanted: slice
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         odometer = self._odometer
-        velocity_mps, spread_m2ps = (part[wanted] for part in odometer._predict(block, size))
-        carriage = safeguards.describe_carriage(block, self._network)
-        resting, rolling, style, false_turn_rad = (part[wanted] for part in carriage)
-        spread_m2ps = odometer.spread_scale * spread_m2ps
-        if odometer.familiar is not None:
-            doubt = np.maximum(safeguards.novelty(style, odometer.familiar), rolling)
-            spread_m2ps += safeguards.UNFAMILIAR_SPREAD_M2PS * doubt[:, None, None] * np.eye(2)
-        velocity_mps[resting], spread_m2ps[resting] = 0.0, _REST_SPREAD_M2PS * np.eye(2)
-        return velocity_mps, spread_m2ps, false_turn_rad * self._features.heading_drifts
+        motion = Motion._make(part[wanted] for part in odometer._predict(block, size))
+        whole = safeguards.describe_carriage(block, self._network)
+        carriage = whole._make(part[wanted] for part in whole)
+        guarded: Any = safeguards.guard(motion, carriage, odometer.spread_scale, odometer.familiar)
+        return *guarded, carriage.false_turn_rad * self._features.heading_drifts
 
     def _integrate(
         self, velocity_mps: np.ndarray, spread_m2ps: np.ndarray, false_turn_rad: np.ndarray
