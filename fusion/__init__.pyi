@@ -15,3 +15,5 @@ from .map_matching import match_walks as match_walks
 from .noise import Noise as Noise
 from .online import OnlineFuser as OnlineFuser
 from .particles import MatchSettings as MatchSettings
+from .routes import Route as Route
+from .routes import Router as Router

@@ -156,7 +156,8 @@ class Router:
     def _way_out(
         floor: FloorGraph, areas: Sequence[Area], point: shapely.Point
     ) -> list[tuple[complex, int]]:
-        """A point in a shop stands for the shop's front, and one at a wall for the nearest floor."""
-        shops = [area.shape for area in areas if area.kind in (Kind.UNTYPED, Kind.ROOM)]
+        """A point in a shop stands for the shop's front; one in a wall moves out of it."""
+        closed = Kind.OBSTACLE, Kind.ROOM, Kind.UNTYPED
+        shops = [area.shape for area in areas if area.kind in closed]
         around = sorted((shop for shop in shops if shop.contains(point)), key=shapely.area)
         return (around and floor.entries(around[0], point)) or floor.nearest(point, _SNAP_M)

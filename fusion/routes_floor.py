@@ -56,7 +56,7 @@ def walkable(areas: Sequence[Area], step_free: bool = False) -> Shaped[np.ndarra
     else:  # Nothing shows how rooms are entered or divided.
         free -= joined(rooms)
     if Kind.DOOR in drawn:
-        free -= joined(shapely.boundary(rooms), 2 * _CRACK_M)
+        free -= joined(_room_walls(rooms, shapes(Kind.STAIRS)), 2 * _CRACK_M)
     free -= joined(shapes(Kind.OBSTACLE))
     free |= joined(shapes(Kind.STAIRS))
     free -= joined(shapes(Kind.WALL))
@@ -66,6 +66,18 @@ def walkable(areas: Sequence[Area], step_free: bool = False) -> Shaped[np.ndarra
     inner = free.simplify(_CRACK_M).buffer(-CLEARANCE_M, join_style="mitre", mitre_limit=1.5)
     parts = shapely.get_parts(inner.simplify(_SIMPLIFY_M))
     return parts[shapely.area(parts) > 0]
+
+
+def _room_walls(
+    rooms: Sequence[shapely.Geometry], stairs: Sequence[shapely.Geometry]
+) -> list[shapely.Geometry]:
+    """The rooms' edges, but for those round stairs that are cut out of their landing."""
+    edges, hulls = list(shapely.boundary(rooms)), shapely.convex_hull(rooms)
+    for flight in stairs:
+        inner, outer = flight.buffer(-_DOOR_REACH_M), flight.buffer(_DOOR_REACH_M)
+        for room in np.flatnonzero(shapely.covers(hulls, inner)):
+            edges[room] -= outer & hulls[room].buffer(-_CRACK_M)
+    return edges
 
 
 class FloorGraph:

@@ -104,7 +104,7 @@ class Network:
         self._cost_m = np.r_[abs(self._at[level[0]] - self._at[level[1]]), climbing_m]
 
     def _sight_lines(self, spots: Spots, others: Spots, first: int) -> np.ndarray:
-        """From `spots`, numbered from `first`, to the corners and to `others`, which follow them."""
+        """From `spots`, numbered from `first`, to the corners and the `others` after those."""
         found = [np.zeros((2, 0), int)]
         for number in np.unique(spots.floor):
             floor, here = self.floors[number], np.flatnonzero(spots.floor == number)

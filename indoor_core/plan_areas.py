@@ -51,7 +51,10 @@ class Area(NamedTuple):
 def areas_of(plan: Plan) -> list[Area]:
     """A plan's polygons, or those traced from its picture."""
     if isinstance(plan, VectorPlan):
-        areas = map(_area, plan.plan.polygons, map(Kind, plan.kinds()), plan.plan.properties)
+        shapes, kinds = plan.plan.polygons, plan.kinds()
+        _, held = shapely.STRtree(shapes).query(shapes[kinds == Kind.CORRIDOR], "covers")
+        kinds[held[kinds[held] == Kind.UNTYPED]] = Kind.OBSTACLE  # Such as a stall in a hall.
+        areas = map(_area, shapes, map(Kind, kinds), plan.plan.properties)
         return list(dict.fromkeys(areas))  # Some plans hold each polygon twice.
     size_m = np.ptp(plan.bounds_m, axis=0)
     square_m = max(_FINEST_SQUARE_M, float(np.sqrt(size_m.prod() / _MOST_SQUARES)))

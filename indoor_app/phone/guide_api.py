@@ -97,8 +97,8 @@ def router(services: Services) -> APIRouter:
 
     @api.get("/route")
     def route(
-        start: Annotated[str, Query(alias="from", **_PLACE)],  # type: ignore[arg-type]
-        end: Annotated[str, Query(alias="to", **_PLACE)],  # type: ignore[arg-type]
+        start: Annotated[str, Query(alias="from", **_PLACE)],
+        end: Annotated[str, Query(alias="to", **_PLACE)],
         step_free: bool = False,
     ) -> dict[str, Any]:
         """The shortest walk between two places: its length, directions and corners."""

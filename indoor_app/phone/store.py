@@ -85,7 +85,7 @@ class Store:
                 (version,) = db.execute("PRAGMA user_version").fetchone()
                 if version > FORMAT_VERSION:
                     raise InputError(
-                        f"{self._path.name} has format {version}, which is newer. Upgrade hytra-jax."
+                        f"{self._path.name} has the newer format {version}. Upgrade hytra-jax."
                     )
                 db.executescript("PRAGMA synchronous = EXTRA; PRAGMA foreign_keys = ON;")
                 if version == 0:

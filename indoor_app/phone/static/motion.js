@@ -1,7 +1,7 @@
 // The browser's motion events as rows of Unix seconds, m/s² with Android's sign, and rad/s.
 
 const RAD = Math.PI / 180;
-const PATIENCE_MS = 4000;
+const PATIENCE_MS = 8000;
 const SIGN_WAIT_S = 0.5;
 
 /** Asks for the sensors. iOS shows its question only during a tap. */

@@ -73,27 +73,28 @@ export class Outbox {
     else if (this.#again) this.send();
   }
 
-  /** A piece that the server refuses is kept, but does not hold up the others. */
+  /** A recording that the server refuses is kept, but does not hold up the others. */
   async #upload() {
     await this.#shelve();
     const keys = await this.#read((store) => store.getAllKeys());
+    const refusals = new Map();
     this.waiting = keys.length;
-    let refusal = null;
     for (const key of keys) {
-      const text = await this.#read((store) => store.get(key));
-      if (!text) continue; // Another tab has sent it.
-      const piece = JSON.parse(text);
-      try {
-        await request(`/api/recordings/${key}`, "PUT", piece, 15000);
-      } catch (error) {
-        if (error.status !== 409) throw error;
-        refusal = error;
-        continue;
-      }
-      await this.#change((store) => store.delete(key));
-      this.waiting--;
-      this.onChange(piece);
+      const [id] = key.split("/");
+      await (refusals.has(id) || this.#put(key).catch((error) => refusals.set(id, error)));
     }
-    return refusal;
+    return [...refusals.values()][0];
+  }
+
+  async #put(key) {
+    const text = await this.#read((store) => store.get(key));
+    if (!text) return; // Another tab has sent it.
+    const piece = JSON.parse(text);
+    const putAt = (place) => request(`/api/recordings/${place}`, "PUT", piece, 15000);
+    // A copy of the tab has used this number, so the piece goes into a recording of its own.
+    await putAt(key).catch((error) => (error.status === 409 ? putAt(`0${key}`) : Promise.reject(error)));
+    await this.#change((store) => store.delete(key));
+    this.waiting--;
+    this.onChange(piece);
   }
 }

@@ -22,7 +22,7 @@ export function drawFloor(context, floor, { a, b, c, d, e, f }, scale, opacity) 
   Object.assign(context, { globalAlpha: opacity, strokeStyle: "#aab2be", lineJoin: "round" });
   const walled = floor.areas.some((area) => area.kind === "door");
   for (const { kind, name, way, path } of floor.areas) {
-    context.fillStyle = FILLS[way || (kind === "untyped" && name ? "room" : kind)];
+    context.fillStyle = FILLS[way || (["untyped", "obstacle"].includes(kind) && name ? "room" : kind)];
     context.fill(path, "evenodd");
     const isWall = walled && kind === "room";
     context.strokeStyle = isWall ? FILLS.wall : "#aab2be";
@@ -63,6 +63,8 @@ export function drawGrid(context, scale, { e, f }, squares) {
   context.fillStyle = "#dde1e8";
   for (let x = e % step; squares && x < width; x += step) context.fillRect(x, 0, 1, height);
   for (let y = f % step; squares && y < height; y += step) context.fillRect(0, y, width, 1);
+  context.fillStyle = "#ffffffd9";
+  context.fillRect(7, height - 32, step + 10, 25);
   context.fillStyle = "#5b6676";
   context.fillRect(12, height - 14, step, 2);
   write(context, `${metres} m`, 12 + step / 2, height - 23, `11px ${FONT}`, "#5b6676");

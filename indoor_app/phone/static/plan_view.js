@@ -5,6 +5,7 @@ import { drawFloor, drawGrid, drawLabels, drawLine, drawPin, drawWalker } from "
 
 const TILT = 0.42; // How much a stacked floor is foreshortened.
 const TAP_PX = 8;
+const IDLE_MS = 8000;
 const NO_PLAN = { floor: null, shift: [0, 0], areas: [] };
 
 function extent(points) {
@@ -30,6 +31,7 @@ export class PlanView {
   #middle = [0, 0];
   #pointers = new Map();
   #moved = 0;
+  #touchedMs = 0;
   #frame = 0;
   #fitted = [];
 
@@ -92,6 +94,7 @@ export class PlanView {
     const { canvas } = this;
     const place = (event) => [event.offsetX, event.offsetY];
     canvas.onpointerdown = (event) => {
+      this.#touchedMs = Date.now();
       canvas.setPointerCapture(event.pointerId);
       this.#pointers.set(event.pointerId, place(event));
       this.#moved = this.#pointers.size > 1 ? Infinity : 0;
@@ -131,6 +134,11 @@ export class PlanView {
     this.#middle[1] -= (top - this.canvas.clientHeight / 2) * nearer;
     [this.#scale, this.#fitted] = [scale, null];
     this.draw();
+  }
+
+  /** Whether the view can move without pulling the plan from under a finger. */
+  get idle() {
+    return !this.#pointers.size && Date.now() - this.#touchedMs > IDLE_MS;
   }
 
   /** The index of a point's floor, or -1. */
@@ -206,7 +214,7 @@ export class PlanView {
       return corners.map((corner) => this.#through(pose, level, corner));
     });
     const { middle, width, height } = extent(seen.length ? seen : [[0, 0]]);
-    const least = here.length || !seen.length ? 30 : 5;
+    const least = here.length || !seen.length ? Math.max(30, this.canvas.clientHeight / 15) : 5;
     const margin = here.length ? 1.3 : 1.04;
     this.#scale = Math.max(
       0.05,

@@ -103,7 +103,7 @@ function keepAwake() {
 }
 
 async function start() {
-  $("start").disabled = true;
+  Object.assign($("start"), { disabled: true, textContent: "Waiting for the sensors…" });
   const rateHz = Number($("rate").value);
   try {
     await startSensors(rateHz);
@@ -116,7 +116,7 @@ async function start() {
   } catch (error) {
     complain(error);
   }
-  $("start").disabled = false;
+  Object.assign($("start"), { disabled: false, textContent: "Start recording" });
 }
 
 async function resume() {
@@ -168,7 +168,7 @@ function showWalk() {
   $("hint").hidden = next < total;
   $("elapsed").textContent = clock(nowS - walk.startS);
   $("achieved").textContent = `${rateHz.toFixed(1)} Hz`;
-  $("asked").textContent = walk.rateHz ? `of ${walk.rateHz} Hz asked` : "the browser's rate";
+  $("asked").textContent = walk.rateHz ? `of ${walk.rateHz} Hz asked` : "achieved";
   $("marked").textContent = walk.marks.length;
   $("undo").disabled = !walk.marks.length;
   $("position").textContent = positionText();
@@ -195,6 +195,12 @@ function show() {
   view.show({ route: line, dashed: true, pins: pins(), trail: live?.state.trail, walker: live?.state.position });
 }
 
+function showLive() {
+  const here = live?.state.position;
+  if (here && view.idle && view.levelOf(here) === view.level) view.follow(here);
+  show();
+}
+
 function useRoute(loaded) {
   const stranger = loaded?.points.find((point) => view.levelOf(point) < 0);
   if (stranger) {
@@ -214,7 +220,6 @@ function useRoute(loaded) {
   const focus = route?.points[Math.min(nextStep(), route.points.length - 1)] ?? walk?.marks.at(-1);
   if (focus) view.level = Math.max(0, view.levelOf(focus));
   view.fit(route?.points);
-  say($("problem"), null);
   show();
 }
 
@@ -227,6 +232,7 @@ async function loadRoute(name, loading) {
   }
 }
 
+$("setup").oninput = () => say($("problem"), null);
 $("route").onchange = ({ target: { value } }) =>
   loadRoute(value, value && request(`/api/test_routes/${encodeURIComponent(value)}`));
 $("open").onclick = () => $("file").click();
@@ -246,7 +252,7 @@ document.addEventListener("visibilitychange", () => (walk && document.hidden ? c
 setInterval(() => {
   if (!walk) return;
   cutPiece();
-  live?.send().then(show);
+  live?.send().then(showLive);
 }, PIECE_MS);
 
 outbox.send();
