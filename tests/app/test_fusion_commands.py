@@ -79,3 +79,10 @@ def test_the_5g_experiment(tmp_path, hytra):
     )
     assert calm["smoother"] < calm["default filter"] < calm["raw fixes"] < busy["raw fixes"]
     assert "Figure 11" in (tmp_path / "run/report.html").read_text()
+
+
+def test_unix_times_five_milliseconds_apart_stay_apart(hytra, tmp_path):
+    rows = "".join(f"{1_700_000_000 + 0.005 * k:.3f},{k / 200},0\n" for k in range(400))
+    (path := tmp_path / "fast.csv").write_text("time,x,y\n" + rows)
+    hytra("fuse", f"--fixes={path}", f"--odometry={path}", "--online", f"--out={tmp_path / 'o'}")
+    np.testing.assert_allclose(np.diff(pd.read_csv(tmp_path / "o")["time"]), [0.005] * 399, 0, 1e-6)
