@@ -14,7 +14,7 @@ _COVERAGE = 0.95
 
 def _logit(probability: Float[np.ndarray, " scan"]) -> Float[np.ndarray, " scan"]:
     probability = probability.astype(float).clip(1e-4, 1 - 1e-4)
-    return np.log(probability / (1 - probability))
+    return probability.__array_namespace__().log(probability / (1 - probability))
 
 
 class Calibration(NamedTuple):
@@ -26,8 +26,9 @@ class Calibration(NamedTuple):
     intercept: float = 0.0
 
     def confidence(self, probability: Float[np.ndarray, " scan"]) -> Float[np.ndarray, " scan"]:
-        """The chance that every label is right."""
-        return 1 / (1 + np.exp(-self.slope * _logit(probability) - self.intercept))
+        """The chance that every label is right. It takes JAX's arrays too."""
+        xp = probability.__array_namespace__()
+        return 1 / (1 + xp.exp(-self.slope * _logit(probability) - self.intercept))
 
     @classmethod
     def fit(cls, estimate: Estimate, truth: Targets) -> Self:

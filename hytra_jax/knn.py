@@ -1,16 +1,20 @@
 """The baseline: weighted nearest neighbours under the Sorensen distance."""
 
 from collections.abc import Iterator
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
+import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float, Float32, Int, Shaped
+from jaxtyping import Array, Float, Float32, Int, Shaped
 
 from hytra_jax.estimate import Estimate
-from hytra_jax.scans import Scans
+from hytra_jax.scans import Scans, Values
 from hytra_jax.site import Site, Targets
 
 Arrays = dict[str, Shaped[np.ndarray, "..."]]
+_RUN = 8
+_IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
 
 def pack_scans(scans: Scans, targets: Targets) -> Arrays:
@@ -40,6 +44,11 @@ class Votes(NamedTuple):
     weight: Float32[np.ndarray, "scan k"]
 
 
+def _vote_weights(distance: Values, power: float) -> Values:
+    closeness = (distance < 1) * distance.clip(1e-3) ** -power
+    return closeness / closeness.sum().clip(1)
+
+
 class Neighbours:
     """The `Estimator` that votes among the `k` most similar surveyed scans, weighted by 1 / d."""
 
@@ -58,8 +67,11 @@ class Neighbours:
         """The inverse of `arrays`."""
         return cls(*unpack_scans(arrays, site), site, k)
 
-    def _power(self, rss_dbm: Float[np.ndarray, " reading"]) -> Float[np.ndarray, " reading"]:
+    def _power(self, rss_dbm: Values) -> Values:
         return (1 - rss_dbm.astype(float) / self._weakest_dbm).clip(0) ** np.e
+
+    def _distance(self, overlap: Values, power: Values) -> Values:
+        return 1 - 2 * overlap / (power.sum() + self._totals)
 
     def nearest(
         self, scans: Scans
@@ -72,18 +84,37 @@ class Neighbours:
             rows = np.concatenate([self._heard_in[n] for n in heard])
             shared = [np.minimum(self._heard_at[n], p) for n, p in zip(heard, power, strict=True)]
             overlap = np.bincount(rows, np.concatenate(shared), len(self._totals))
-            distance = 1 - 2 * overlap / (self._totals + power.sum())
-            nearest = np.argpartition(distance, self._k - 1)[: self._k]
+            distance = self._distance(overlap, power)
+            # Of equally near scans the earliest count, on any machine and in an exported model.
+            near = np.flatnonzero(distance <= np.partition(distance, self._k - 1)[self._k - 1])
+            nearest = near[np.argsort(distance[near], kind="stable")[: self._k]]
             yield scan, nearest, distance[nearest].clip(1e-9)
 
     def votes(self, scans: Scans, power: float) -> Votes:
         """The neighbours, weighted by 1 / d to this power. One that shares nothing has no say."""
         rows, weight = np.zeros((len(scans), self._k), int), np.zeros((len(scans), self._k), "f4")
         for scan, nearest, distance in self.nearest(scans):
-            closeness = np.where(distance < 1, distance.clip(1e-3) ** -power, 0)
-            rows[scan], weight[scan] = nearest, closeness / max(closeness.sum(), 1)
+            rows[scan], weight[scan] = nearest, _vote_weights(distance, power)
         floor, room, xy_m = (values[rows] for values in self._targets)
         return Votes(floor, room, xy_m, weight)
+
+    def traced_votes(self, rss_dbm: Float[Array, " access_point"], power: float) -> Votes:
+        """`votes` for one scan with a value for every access point, in fixed shapes for export."""
+        surveyed, own = self._scans, self._power(rss_dbm)
+        # Runs of one scan's readings are summed first, since a runtime's scatter is slow.
+        runs = -(-surveyed.counts // _RUN)
+        slot = np.repeat(_RUN * (runs.cumsum() - runs) - surveyed.starts[:-1], surveyed.counts)
+        slot += np.arange(len(slot))
+        access_point, theirs = (np.zeros(runs.sum() * _RUN, dtype) for dtype in ("i4", "f4"))
+        access_point[slot], theirs[slot] = surveyed.access_point, self._power(surveyed.rss_dbm)
+        shared = jnp.minimum(own.at[access_point].get(**_IN_BOUNDS), theirs).reshape(-1, _RUN)
+        scan = np.repeat(np.arange(len(surveyed)), runs)
+        overlap = jnp.zeros(len(surveyed)).at[scan].add(shared.sum(axis=1), **_IN_BOUNDS)
+        negated, rows = jax.lax.top_k(-self._distance(overlap, own), self._k)
+        labels = [jnp.asarray(values)[rows] for values in self._targets]
+        return jax.tree.map(
+            lambda x: x[None], Votes._make([*labels, _vote_weights(-negated, power)])
+        )
 
     def estimate(self, scans: Scans) -> Estimate:
         count, known = len(scans), self._targets

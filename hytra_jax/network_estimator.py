@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float, Float32, PyTree
@@ -18,7 +19,7 @@ from hytra_jax.estimate import Estimate
 from hytra_jax.knn import Neighbours, Votes, kept_scans
 from hytra_jax.network import NETWORKS, Output
 from hytra_jax.posterior import posterior
-from hytra_jax.scans import Scans, Tokens
+from hytra_jax.scans import SILENT_DBM, Scans, Tokens
 from hytra_jax.site import Site
 from indoor_core.devices import dividing, shardings
 from indoor_core.model_folder import Arrays, weights_of, with_weights
@@ -106,13 +107,25 @@ class NetworkEstimator:
         return jax.tree.map(lambda *chunks: np.concatenate(chunks)[: len(scans)], *parts)
 
     def estimate(self, scans: Scans) -> Estimate:
-        if self._memory is None:
-            nobody = np.zeros((len(scans), 1), np.int32)
-            votes = Votes(nobody, nobody, np.zeros((len(scans), 1, 2), "f4"), nobody.astype("f4"))
-        else:
-            votes = self._memory.votes(scans, _VOTE_POWER)
-            votes = votes._replace(weight=self._share * votes.weight)
+        votes = self._votes(len(scans), lambda memory: memory.votes(scans, _VOTE_POWER))
         return Estimate(*self._run(self._decide, scans, votes))
+
+    def traced_estimate(self, rss_dbm: Float[Array, " access_point"]) -> Estimate:
+        """`estimate` for one scan, with `SILENT_DBM` where unheard, as one function for export."""
+        loudest_dbm, access_point = jax.lax.top_k(rss_dbm, self._width)
+        earlier = (0, (self._length - 1) * self._width)  # No scan came before it.
+        access_point = jnp.pad(jnp.where(loudest_dbm > SILENT_DBM, access_point, 0), earlier)
+        loudest_dbm = jnp.pad(loudest_dbm, earlier, constant_values=SILENT_DBM)
+        tokens = Tokens._make([access_point[None], loudest_dbm[None]])
+        votes = self._votes(1, lambda memory: memory.traced_votes(rss_dbm, _VOTE_POWER))
+        return Estimate(*self._decide(self._leaves, tokens, votes))
+
+    def _votes(self, count: int, ask: Callable[[Neighbours], Votes]) -> Votes:
+        if self._memory is None:
+            nobody = np.zeros((count, 1), np.int32)
+            return Votes(nobody, nobody, np.zeros((count, 1, 2), "f4"), nobody.astype("f4"))
+        votes = ask(self._memory)
+        return votes._replace(weight=self._share * votes.weight)
 
     def place_log_probability(self, scans: Scans) -> Float32[np.ndarray, "scan place"]:
         return self._run(self._places, scans)

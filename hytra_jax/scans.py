@@ -36,9 +36,14 @@ def access_point_key(name: object) -> str:
     return ":".join(match.groups()) if (match := _OTHER_MAC.fullmatch(key)) else key
 
 
-def is_heard(rss_dbm: Float[np.ndarray, "..."]) -> Bool[np.ndarray, "..."]:
+def is_heard(rss_dbm: Values) -> Values:
     """Which values are real readings beyond doubt."""
     return (rss_dbm > _WEAKEST_DBM) & (rss_dbm < 0) & (rss_dbm != DOUBTFUL_DBM)
+
+
+def is_faint(rss_dbm: Values) -> Values:
+    """Which values are real readings that lie near `DOUBTFUL_DBM`."""
+    return is_heard(rss_dbm) & (rss_dbm <= FAINT_DBM)
 
 
 def hears_doubtful(
@@ -51,8 +56,7 @@ def hears_doubtful(
     Real ones are the tail of a scan's faint readings, which fillers outnumber. Each scan is judged
     alone, so it reads the same in any file or batch.
     """
-    faint = is_heard(rss_dbm) & (rss_dbm <= FAINT_DBM)
-    return doubtful <= np.bincount(scan[faint], minlength=len(doubtful))
+    return doubtful <= np.bincount(scan[is_faint(rss_dbm)], minlength=len(doubtful))
 
 
 def to_strength(rss_dbm: Values) -> Values:

@@ -113,15 +113,16 @@ def madgwick(
 
 def rotation_matrix(wxyz: Float[np.ndarray, "*batch 4"]) -> Float[np.ndarray, "*batch 3 3"]:
     """Matrices whose columns are the phone's axes in the world. Any length of `wxyz` will do."""
-    unit = np.moveaxis(wxyz, -1, 0) / np.sqrt(np.einsum("...i,...i", wxyz, wxyz))
-    return np.moveaxis(np.array(_rows(*unit)), (0, 1), (-2, -1))
+    xp = wxyz.__array_namespace__()
+    unit = xp.moveaxis(wxyz, -1, 0) / xp.sqrt(xp.einsum("...i,...i", wxyz, wxyz))
+    return xp.moveaxis(xp.array(_rows(*unit)), (0, 1), (-2, -1))
 
 
 def to_navigation_frame(
     rotation: Float[np.ndarray, "*batch 3 3"], vectors: Float[np.ndarray, "*batch 3"]
 ) -> Float[np.ndarray, "*batch 3"]:
     """Turns vectors from the phone's frame into the world's."""
-    return np.einsum("...ij,...j->...i", rotation, vectors)
+    return rotation.__array_namespace__().einsum("...ij,...j->...i", rotation, vectors)
 
 
 def turn_heading(

@@ -5,7 +5,7 @@ streaming share one path.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from jaxtyping import Array, Float32, Float64
@@ -40,6 +40,17 @@ class Stretch(NamedTuple):
 def rotation_of(features: _AnyArray) -> _AnyArray:
     """The attitude matrices in rows of features."""
     return features[..., ROTATION].reshape(*features.shape[:-1], 3, 3)
+
+
+def features_of(acc_mps2: Any, gyro_radps: Any, wxyz: Any) -> Features:
+    """Rows of features from evenly spaced samples in the phone's frame, in NumPy or JAX."""
+    rotation = attitude.rotation_matrix(wxyz)
+    columns = [
+        attitude.to_navigation_frame(rotation, acc_mps2) - np.array([0, 0, GRAVITY_MPS2]),
+        attitude.to_navigation_frame(rotation, gyro_radps),
+        rotation.reshape(-1, 9),
+    ]
+    return wxyz.__array_namespace__().concatenate(columns, axis=1, dtype=np.float32)
 
 
 def imu_of(recording: Recording) -> Imu:
@@ -197,12 +208,7 @@ class FeatureStream:
         acc_mps2, gyro_radps, extra = bins[:, :3], bins[:, 3:6], bins[:, 6:]
         self._check_gravity(acc_mps2)
         wxyz = extra if has_attitude else self._filtered(acc_mps2, gyro_radps, extra)
-        rotation = attitude.rotation_matrix(wxyz)
-        features = np.empty((len(bins), WIDTH), np.float32)
-        features[:, ACC] = attitude.to_navigation_frame(rotation, acc_mps2) - [0, 0, GRAVITY_MPS2]
-        features[:, GYRO] = attitude.to_navigation_frame(rotation, gyro_radps)
-        features[:, ROTATION] = rotation.reshape(-1, 9)
-        return features
+        return features_of(acc_mps2, gyro_radps, wxyz)
 
     def _check_gravity(self, acc_mps2: np.ndarray) -> None:
         """Readers check files; this catches samples that a program hands over itself."""
