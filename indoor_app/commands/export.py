@@ -1,0 +1,56 @@
+"""`export`: writes a model's locator and odometer as ONNX."""
+
+import argparse
+import importlib.util
+import logging
+from pathlib import Path
+
+from indoor_core.errors import InputError
+from indoor_core.files import refuse_existing, staged
+
+_log = logging.getLogger(__name__)
+_PARTS = ("locator", "odometer")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declares the flags."""
+    add = parser.add_argument
+    add("--model", type=Path, metavar="DIR", help="a run's workdir (default: the shipped odometer)")
+    add("--out", type=Path, metavar="FILE", required=True, help="such as model.onnx")
+    add("--part", choices=_PARTS, help="export only this part of a model that has both")
+    add("--overwrite", action="store_true", help="replace files that exist")
+    parser.epilog = "Of a model with both parts, the odometer goes to model.odometer.onnx."
+
+
+def run(args: argparse.Namespace) -> None:
+    """Converts and checks each part, and writes them only if all agree with JAX."""
+    if not all(map(importlib.util.find_spec, ("jax2onnx", "onnx", "onnxruntime"))):
+        raise InputError("Export needs an extra. In the checkout, run: pip install '.[export]'")
+    if args.out.is_dir():
+        raise InputError(f"{args.out} is a folder. Give a file, such as {args.out / 'model.onnx'}.")
+    from indoor_core.model_folder import part_names
+
+    held = ["odometer"] if args.model is None else part_names(args.model)
+    parts = [part for part in _PARTS if part in held and args.part in (None, part)]
+    if not parts:
+        name = args.model or "The shipped model"
+        raise InputError(f"{name} has no {args.part or 'network'}, only: {', '.join(held)}.")
+    paths = [args.out, args.out.with_stem(f"{args.out.stem}.odometer")][: len(parts)]
+    for path in paths:
+        refuse_existing(path, args.overwrite)
+
+    from hytra_jax import Locator
+    from indoor_app.export.locator import export_locator
+    from indoor_app.export.odometer import export_odometer
+    from odometry_jax import Odometer
+
+    models = [
+        export_locator(Locator.load(args.model))
+        if part == "locator"
+        else export_odometer(Odometer.load(args.model))
+        for part in parts
+    ]
+    for part, path, (content, agreement) in zip(parts, paths, models, strict=True):
+        with staged(path) as partial:
+            partial.write_bytes(content)
+        _log.info("Wrote the %s to %s (%.1f MB): %s.", part, path, len(content) / 1e6, agreement)
