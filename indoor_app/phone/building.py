@@ -13,7 +13,7 @@ from indoor_core.errors import InputError
 from indoor_core.files import PathLike
 from indoor_core.floors import floor_number, floors_between
 from indoor_core.model_folder import load_part
-from indoor_core.plan_areas import Area, areas_of, trace_areas
+from indoor_core.plan_areas import areas_of, trace_areas
 from indoor_core.plan_files import floor_names, read_plan
 from indoor_core.plan_zones import Grid, Plan, floor_shifts_m
 
@@ -61,12 +61,10 @@ def building_of_model(directory: PathLike) -> Building:
 
     A model that holds them only as a grid has its walls, but no names, stairs or lifts.
     """
-    part = load_part(directory, "venue")
-    layout, storeys = Layout.from_part(part), []
+    layout, storeys = Layout.from_part(load_part(directory, "venue")), []
     for number, floor in enumerate(layout.floors):
         origin_m, zones = layout.origin_m[number], layout.zones[number]
-        stored = part.description.get("areas", [[]] * len(layout.floors))[number]
-        areas = list(map(Area.from_json, stored)) or trace_areas(
+        areas = (layout.areas and layout.areas[number]) or trace_areas(
             zones, Grid(origin_m, layout.square_m, zones.shape)
         )
         shift_m = tuple((layout.origin_m[0] - origin_m).tolist())

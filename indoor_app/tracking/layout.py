@@ -15,6 +15,7 @@ from indoor_core.errors import InputError
 from indoor_core.floors import floor_number, floor_order
 from indoor_core.lattice import Lattice
 from indoor_core.model_folder import ModelPart
+from indoor_core.plan_areas import Area, areas_of
 from indoor_core.plan_zones import Grid, Plan, Zone, floor_shifts_m
 from indoor_core.track import Track
 
@@ -42,6 +43,7 @@ class Layout:
         cost: Of walking there; see `WalkMap`.
         lattice: The cells that WiFi is mapped on.
         crs: The projection of the user's coordinates, if they were given in degrees.
+        areas: Each floor's polygons, with their names, for routes. Older models have none.
     """
 
     floors: tuple[Floor, ...]
@@ -52,6 +54,7 @@ class Layout:
     cost: UInt8[np.ndarray, "floor x y"]
     lattice: Lattice
     crs: str | None = None
+    areas: Sequence[Sequence[Area]] = ()
 
     @classmethod
     def of(
@@ -89,7 +92,8 @@ class Layout:
         height_m = np.array([heights_m[f] for f in floors]) if heights_m else _heights_m(floors)
         projections = [path.crs for path in paths] + [plan.crs for plan in plans.values()]
         crs = next(filter(None, projections), None)
-        return cls(floors, height_m, origin_m, grid.cell_m, zones, cost, lattice, crs)
+        areas = [[] if plan is None else areas_of(plan) for plan in by_floor]
+        return cls(floors, height_m, origin_m, grid.cell_m, zones, cost, lattice, crs, areas)
 
     @classmethod
     def from_part(cls, part: ModelPart) -> Self:
@@ -104,6 +108,7 @@ class Layout:
             arrays["cost"],
             Lattice.of(arrays["cells"] > 0, stored["cell_m"]),
             stored["crs"],
+            [list(map(Area.from_json, floor)) for floor in stored.get("areas", ())],
         )
 
     def to_part(self) -> ModelPart:
@@ -115,6 +120,7 @@ class Layout:
             "square_m": self.square_m,
             "cell_m": self.lattice.cell_m,
             "crs": self.crs,
+            "areas": [[area.to_json() for area in floor] for floor in self.areas],
         }
         cells = (self.lattice.number >= 0).astype(np.uint8)
         return ModelPart(description, {"zones": self.zones, "cost": self.cost, "cells": cells})

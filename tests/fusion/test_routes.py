@@ -225,6 +225,15 @@ def test_the_command_takes_a_venues_walls(hytra, venue):
     assert by_doors_m < pd.read_csv(io.StringIO(text))["distance"].iloc[-1] < by_doors_m + 1
 
 
+def test_a_venue_keeps_its_rooms_and_stairs(hytra, venue):
+    flags = "--from=N101", "--to=N308"
+    sources = f"--model={venue}", f"--plans={venue.parent / 'survey'}"
+    stored, read = (pd.read_csv(io.StringIO(hytra("route", one, *flags))) for one in sources)
+    pd.testing.assert_frame_equal(
+        stored[["x", "y", "floor", "by"]], read[["x", "y", "floor", "by"]]
+    )
+
+
 def test_real_routes_keep_off_the_walls_and_beat_the_drawn_graph(real_data):
     folder = real_data / "l5in_ipin21/MapMaterial"
     (storey,) = building_of_plans([folder / "Plan4OG.geojson"]).storeys
