@@ -46,11 +46,14 @@ def run(args: argparse.Namespace) -> None:
     """Writes `time, x, y, sigma, floor, trajectory` at 2 Hz."""
     import indoor_core
     from indoor_app import tracking
+    from indoor_app.tracking.live import one_thread_a_program
 
     refuse_existing(args.out, args.overwrite)
     refuse_existing(args.plot, args.overwrite)
     if args.plot and args.plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise InputError(f"{args.plot} must end in .png, .svg or .pdf.")
+    if args.online:
+        one_thread_a_program()
     paths, tracker = iter(_find(args.recordings)), tracking.Tracker.load(args.model)
     tracks: list[indoor_core.Track] = []
     while batch := list(itertools.islice(paths, _WALKS_AT_ONCE)):

@@ -1,8 +1,6 @@
 """Puts the API, the phone's pages and the workbench behind one set of rules."""
 
-import importlib
 import importlib.metadata
-import importlib.util
 from pathlib import Path
 
 from a2wsgi import WSGIMiddleware
@@ -10,6 +8,7 @@ from fastapi import FastAPI, HTTPException
 from starlette.responses import FileResponse
 from starlette.staticfiles import StaticFiles
 
+from indoor_app import phone, workbench
 from indoor_app.server import api, scanner_apps
 from indoor_app.server.access import Access, AccessGuard
 from indoor_app.server.limits import SizeGuard
@@ -23,12 +22,6 @@ _ABOUT = (
 )
 
 
-def _offered(package: str, name: str) -> object:
-    if importlib.util.find_spec(package) is None:
-        return None
-    return getattr(importlib.import_module(package), name, None)
-
-
 def create_app(services: Services, access: Access | None = None) -> FastAPI:
     """The ASGI app. By default it needs no token, and answers only to loopback addresses."""
     version = importlib.metadata.version("hytra-jax")
@@ -40,8 +33,7 @@ def create_app(services: Services, access: Access | None = None) -> FastAPI:
     app.add_middleware(AccessGuard, access=access or Access())
     app.include_router(api.router(services))
     app.include_router(scanner_apps.router(services))
-    if callable(router := _offered("indoor_app.phone", "router")):
-        app.include_router(router(services))
+    app.include_router(phone.router(services))
 
     @app.get("/docs", include_in_schema=False)
     async def docs() -> FileResponse:
@@ -55,6 +47,6 @@ def create_app(services: Services, access: Access | None = None) -> FastAPI:
 
     app.mount("/static/swagger", StaticFiles(packages=[("fastapi_offline", "static")]))
     app.mount("/static", StaticFiles(directory=_STATIC))
-    if callable(workbench := _offered("indoor_app.workbench", "create_workbench")):
-        app.mount("/", WSGIMiddleware(workbench(services.data_dir, services.model_dir)))
+    pages = workbench.create_workbench(services.data_dir, services.model_dir)
+    app.mount("/", WSGIMiddleware(pages))
     return app
