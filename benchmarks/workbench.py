@@ -2,7 +2,7 @@
 
 It times each step on the example, then a one-hour walk on a plan of 924 polygons.
 
-Run: HYTRA_DATA=DIR python benchmarks/workbench.py
+Run: HYTRA_DATA=DIR python benchmarks/workbench.py VENUE, with the venue of `hytra demo`.
 """
 
 import os
@@ -54,10 +54,10 @@ def start_project(page: Page, url: str) -> None:
     page.wait_for_selector("body[aria-busy=false]")
 
 
-def time_steps(page: Page) -> dict[str, float]:
+def time_steps(page: Page, forms: dict[str, str]) -> dict[str, float]:
     """Runs each form as the page fills it in."""
     times_s = {}
-    for form, step in FORMS.items():
+    for form, step in forms.items():
         page.locator(f"#step-{step}").evaluate("step => step.open = true")
         times_s[form] = timed(page, page.locator(f"#form-{form} > button:not(.small)").click)
     return times_s
@@ -91,7 +91,7 @@ def measure(page: Page, url: str, folder: Path) -> None:
     for _ in range(4):
         start_project(page, url)
         example_s = timed(page, page.get_by_text("Load the example").click)
-        rounds.append({"example": example_s} | time_steps(page))
+        rounds.append({"example": example_s} | time_steps(page, FORMS | {"track": "fuse"}))
     show("Example, first round", rounds[0])
     show(
         "Example, median of 3 more",
@@ -104,7 +104,7 @@ def measure(page: Page, url: str, folder: Path) -> None:
     uploads |= {"recording": [folder / "hour.csv"], "waypoints": [folder / "marks.csv"]}
     uploads |= {"track": [folder / "hour.truth.csv"]}
     show("Uploads", {kind: time_upload(page, kind, *paths) for kind, paths in uploads.items()})
-    show("One hour", time_steps(page))
+    show("One hour", time_steps(page, FORMS))
     toggle_s = [timed(page, page.get_by_label("Show Odometry").click) for _ in range(2)]
     start_s = time.perf_counter()
     page.reload()
@@ -129,6 +129,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
         write_long_walk(Path(folder))
         command = [sys.executable, str(MAIN), "serve", "--port=0", f"--data={folder}/data"]
+        command.append(f"--model={sys.argv[1]}")
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS)
         page = browser.new_page(viewport={"width": 1366, "height": 820})
         page.set_default_timeout(120_000)

@@ -46,13 +46,14 @@ def _refuse_other_pages() -> None:
 def _add_script_callbacks(app: dash.Dash) -> None:
     """These run in the browser; see assets/workbench.js."""
     every_field = State({"form": ALL, "field": ALL}, "value")
-    for name, arguments in {
+    callbacks: dict[str, list[Any]] = {
         "start": [Input("session", "data")],
         "run": [Input({"run": ALL}, "n_clicks"), every_field, State("map", "bounds")],
         "refreshed": [Input("drawn", "data")],
         "openProject": [Input("project", "value")],
         "addPoint": [Input("map", "clickData")],
-    }.items():
+    }
+    for name, arguments in callbacks.items():
         function = ClientsideFunction("workbench", name)
         app.clientside_callback(function, *arguments, prevent_initial_call=name != "start")
 

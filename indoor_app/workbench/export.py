@@ -11,6 +11,7 @@ import tempfile
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -39,7 +40,8 @@ from indoor_core.track_files import read_points
 _FORMAT = "hytra-jax workbench 1"
 _SIMULATED_COLUMN = re.compile(r"error|quality|ant\d+_(dist|azim)")
 # The fields of an item that an export carries, and their types in JSON.
-_KEPT = {"id": str, "label": str, "floor": str | None, "settings": dict, "crs": str | None}
+_KEPT: dict[str, Any] = {"id": str, "label": str, "floor": str | None, "crs": str | None}
+_KEPT |= {"settings": dict}
 _KEPT |= {"command": list, "inputs": list, "sensors": list, "shown": bool, "removed": bool}
 
 
@@ -132,7 +134,7 @@ def restore(project: Project, path: Path) -> list[Item]:
         crs = stored["crs"] and geometry.parse_crs(stored["crs"]).to_string()
     except (AttributeError, KeyError, TypeError):
         raise damaged from None
-    if not all(isinstance(row[name], _KEPT[name]) for row in rows for name in _KEPT):  # type: ignore[arg-type]
+    if not all(isinstance(row[name], _KEPT[name]) for row in rows for name in _KEPT):
         raise damaged
     items = [Item(**row | {"label": row["label"][:LONGEST_LABEL]}) for row in rows]
     for item in items:

@@ -43,7 +43,7 @@ def figure(
     else:
         raise FieldError("which", "Compare some tracks first.")
     if handles:
-        labels = [handle.get_label() for handle in handles]
+        labels = [str(handle.get_label()) for handle in handles]
         canvas.legend(handles, labels, loc="outside lower center", ncols=min(len(handles), 4))
     save_figure(canvas, project.root / "downloads" / (name := f"{which}.{file_format}"))
     return Outcome(f"Saved {name}.", download=name)

@@ -147,7 +147,8 @@ def _upload(kind: str) -> html.Div:
 def _form(
     form: str, state: State, primary: bool = True, has_model: bool = False, /, **values: Any
 ) -> html.Div:
-    values, children = values or state.forms.get(form, {}), []
+    values = values or state.forms.get(form, {})
+    children: list[Any] = []
     for group, fields in itertools.groupby(FORMS[form].fields, lambda field: field.group):
         controls = [_field(form, field, state, values, has_model) for field in fields]
         grid = html.Div(controls, className="fields")

@@ -29,6 +29,7 @@ from indoor_core.track_files import read_points
 
 MAX_TRAJECTORIES = 50
 _MOST_ERRORS = 3
+_TABLES = (".csv", ".tsv", ".txt", ".tum")
 _FLOOR_WORD = re.compile(r"^(floor|level|storey|etage)[ _]*", re.IGNORECASE)
 # What the name of a table, or of its folder, says that it is. These cover the L5IN+ web app's.
 _NAMES = {
@@ -45,6 +46,7 @@ def upload(project: Project, kind: str, folder: str, floor: str = "") -> Outcome
     """Loads what was dropped on one field. A bad file does not keep the good ones out."""
     root, before, errors = Path(folder), {item.id for item in project.read().items}, []
     found: dict[str, Item] = {}
+    work: list[tuple[Loader, Path]] = []
     try:
         report("Unpacking")
         inbox.unpack(root)
@@ -69,7 +71,18 @@ def upload(project: Project, kind: str, folder: str, floor: str = "") -> Outcome
     if items and not any(item.id not in before or item.sensors for item in items):
         message = "That is in the project already."
     text = "\n".join(errors).replace(f"{root}/", "").replace(folder, "The upload")
-    return Outcome(message, text, notes=_apart(project.read()) if items else "")
+    notes = [_passed_over(root, work), _apart(project.read())] if items else []
+    return Outcome(message, text, notes=" ".join(filter(None, notes)))
+
+
+def _passed_over(root: Path, work: list[tuple[Loader, Path]]) -> str:
+    """A note on the tables whose names did not say what they are."""
+    read = {path.parent if load is restore else path for load, path in work}
+    tables = (path for path in sorted(root.rglob("*")) if path.suffix.lower() in _TABLES)
+    unread = (path for path in tables if read.isdisjoint([path, *path.parents]))
+    if names := [path.name for path in unread if not side_tables.belongs_to_another(path)]:
+        return f"Not read: {len(names)}, such as {names[0]}. Give those to their own field."
+    return ""
 
 
 def _apart(state: State) -> str:
@@ -108,8 +121,8 @@ def _sort(root: Path, kind: str, floor: str) -> Iterator[tuple[Loader, Path]]:
         yield from ((_load_recording, path) for path in recordings)
     for path in files if kind not in ("plan", "recording") else ():
         named = f"{path.parent.name}/{path.name}".lower()
-        guess = next((name for name in _NAMES if re.search(_NAMES[name], named)), None)
-        is_table = path.suffix.lower() in (".csv", ".tsv", ".txt", ".tum")
+        guess = next((name for name in _NAMES if re.search(_NAMES[name], named)), "")
+        is_table = path.suffix.lower() in _TABLES
         is_part = path in recordings or (recordings and side_tables.belongs_to_another(path))
         if kind != "project" or (guess and is_table and not is_part):
             yield functools.partial(_load_table, kind=guess if kind == "project" else kind), path

@@ -17,6 +17,7 @@ from indoor_core.track import Track
 from indoor_core.track_files import read_points, read_track
 
 _MOST_DOTS, _MOST_CORNERS, _MOST_PIECES = 5000, 40_000, 1000
+_ANCHORS = ("truth", "waypoints", "fixes", "tracked")
 _TOLERANCE_M = 0.02
 _WIDEST_RADIUS_M = 30.0  # A track that is not yet placed would cover the plan.
 
@@ -74,12 +75,17 @@ def _floors(track: Track) -> list[str | None]:
 def _placed(project: Project, item: Item, odometry: Track) -> Track:
     """Odometry has a frame of its own, so it is fitted rigidly to a track of the same walk."""
     state, span_s = project.read(), odometry.time_s[[0, -1]].tolist()
-    for kind in ("truth", "waypoints", "fixes", "tracked"):
-        for other in (other for other in reversed(state.of(kind)) if other.overlaps(span_s)):
-            ours, theirs = match_times(odometry, read_item_track(project, other))
-            if len(theirs) > 1:
-                moved = fit_alignment(ours.xy_m, theirs.xy_m, "rigid").apply(odometry)
-                return Track(moved.time_s, moved.xy_m, floor=theirs.at(moved.time_s).floor)
+    others = [o for kind in _ANCHORS for o in reversed(state.of(kind)) if o.overlaps(span_s)]
+    # Several walks may all begin at 0 s. Those that came with the recording bear its name.
+    names = tuple(f"{made.label}, " for made in state.items if made.id in item.inputs)
+    others.sort(
+        key=lambda o: set(o.inputs).isdisjoint(item.inputs) and not o.label.startswith(names)
+    )
+    for other in others:
+        ours, theirs = match_times(odometry, read_item_track(project, other))
+        if len(theirs) > 1:
+            moved = fit_alignment(ours.xy_m, theirs.xy_m, "rigid").apply(odometry)
+            return Track(moved.time_s, moved.xy_m, floor=theirs.at(moved.time_s).floor)
     return Track(odometry.time_s, odometry.xy_m + (state.origin_m or 0))
 
 

@@ -40,10 +40,12 @@ def truth(
     method: str,
     model: str = "",
 ) -> Outcome:
-    """`hytra truth` through the chosen waypoints, and always the first and the last."""
+    """`hytra truth` through the chosen waypoints, which include the first and the last."""
     state = project.read()
     marks = read_item_track(project, state[waypoints])
-    rows = sorted({0, len(marks) - 1} | (set(chosen) & set(range(len(marks)))))
+    rows = list(range(len(marks)))
+    if {0, rows[-1]} <= set(chosen):  # Else the page had not yet listed these waypoints.
+        rows = sorted(set(rows) & set(chosen))
     settings = {"method": method, "chosen": [row + 1 for row in rows]}
     item = Item.new("truth", "Ground truth", settings=settings, inputs=[recording, waypoints])
     table = f"{item.folder}/waypoints.csv"

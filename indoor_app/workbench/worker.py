@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import gc
 import importlib
 import logging
 import multiprocessing
@@ -141,6 +142,7 @@ def _serve(pipe: Connection) -> None:
     _pipe = pipe
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the server.
     threading.Thread(target=_end_with_server, daemon=True).start()
+    gc.set_threshold(200_000)  # Else collecting takes most of the time spent on a long track.
     if hasattr(os, "nice"):
         os.nice(5)
     warnings = logging.StreamHandler()

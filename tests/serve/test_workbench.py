@@ -231,7 +231,8 @@ def test_a_bad_file_is_named_and_costs_nothing(bench, monkeypatch, kind, name, c
 def test_names_never_become_paths(bench, tmp_path):
     names = ["../../../track.csv", f"{tmp_path}/absolute_track.csv", "..\\..\\other_track.csv"]
     files = {name: LINE.replace(",2\n", f",{n}\n") for n, name in enumerate(names)}
-    assert bench.upload("project", {"../t.zip": zipped(files)}).message == "Loaded 3 items."
+    outcome = bench.upload("project", {"../t.zip": zipped(files | {"odd.csv": LINE})})
+    assert outcome.message == "Loaded 3 items." and "such as odd.csv" in outcome.notes
     bench.upload("track", {"t.csv": "time,x,y,trajectory\n0,0,0,../../a\n0,1,1,<b>\n"})
     assert [item.label for item in bench.items()[3:]] == ["../../a", "<b>"]
     assert all("/upload/" in str(path) for path in tmp_path.rglob("*_track.csv"))

@@ -153,7 +153,14 @@ def test_from_upload_to_export_with_the_commands_numbers(page, served, venue, hy
 def test_the_example_on_a_phone_survives_a_reload_and_a_restart(page, served, serve, tmp_path):
     page.set_viewport_size({"width": 390, "height": 780})
     open_new_project(page, served)
+    held = []
+    page.route("**/run/example", lambda route: held.append(route))
     page.get_by_text("Load the example").click()
+    expect(page.locator("#progress")).to_be_visible()
+    open_step(page, "export")  # The page does not wait for the work.
+    while not held:
+        page.wait_for_timeout(20)
+    held[0].continue_()
     expect(page.locator("#floors button")).to_have_text(["2", "1"])
     settle(page)
     page.click("#floors [data-value='2']")
