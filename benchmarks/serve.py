@@ -51,7 +51,10 @@ class Client:
 
     async def timed(self, due_s: float, path: str, body: bytes) -> dict:
         """Posts, and counts the time since `due_s`."""
-        status, answer = await self.request("POST", path, body)
+        try:
+            status, answer = await self.request("POST", path, body)
+        except (ConnectionError, asyncio.IncompleteReadError):
+            status, answer = "connection lost", {}
         self.statuses[status] += 1
         if status == 200:
             self.taken_s.append(time.perf_counter() - due_s)

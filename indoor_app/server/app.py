@@ -48,5 +48,5 @@ def create_app(services: Services, access: Access | None = None) -> FastAPI:
     app.mount("/static/swagger", StaticFiles(packages=[("fastapi_offline", "static")]))
     app.mount("/static", StaticFiles(directory=_STATIC))
     pages = workbench.create_workbench(services.data_dir, services.model_dir)
-    app.mount("/", WSGIMiddleware(pages))
+    app.mount("/", WSGIMiddleware(pages))  # type: ignore[arg-type]
     return app

@@ -12,9 +12,9 @@ from indoor_app.server.pieces import Piece
 from indoor_app.server.schemas import Name
 from indoor_core import quaternions
 from indoor_core.errors import InputError
-from indoor_core.recording import Imu, Pressure, Scan
+from indoor_core.recording import Imu, Scan
 from indoor_core.recording_formats.scans import make_scans
-from indoor_core.recording_formats.streams import MAX_BRIDGED_S, Stream, points_up
+from indoor_core.recording_formats.streams import MAX_BRIDGED_S, Stream, make_pressure, points_up
 from indoor_core.scan_rows import group_readings
 
 _XYZ = ("x", "y", "z")
@@ -36,7 +36,7 @@ class Reading(BaseModel):
 
     model_config = ConfigDict(extra="allow", allow_inf_nan=False)
     name: str = ""
-    time: Annotated[float, Field(description="Unix nanoseconds.")] = 0.0
+    time: Annotated[float, Field(ge=0, le=1e19, description="Unix nanoseconds.")] = 0.0
     values: Any = None
 
 
@@ -70,7 +70,7 @@ class Batch(NamedTuple):
         try:
             for reading in push.payload:
                 if axes := _AXES.get(name := reading.name.lower()):
-                    fields = reading.values or reading.model_extra
+                    fields = reading.values or reading.model_extra or {}
                     rows[name].append([reading.time / 1e9, *(fields[axis] for axis in axes)])
                     bssids += [str(fields["bssid"])] if name == "wifi" else []
             tables = {name: np.array(found, float) for name, found in rows.items()}
@@ -103,7 +103,7 @@ class Joiner:
         sensors, pressure = dict(self._kept), None
         for name, new in batch.sensors.items():
             if name == "barometer":
-                pressure = Pressure(new.time_s, new.values[:, 0])
+                pressure = make_pressure("The barometer", new)
             else:
                 pairs = zip(sensors.get(name, new), new, strict=True)
                 sensors[name] = Stream(*map(np.concatenate, pairs)).tidy()

@@ -40,7 +40,7 @@ class _LiveOdometer(Odometer):
 def frozen(odometer: Odometer) -> Odometer:
     """The same odometer for streams. It can be neither trained nor saved."""
     fields = {field.name: getattr(odometer, field.name) for field in dataclasses.fields(odometer)}
-    return _LiveOdometer(**fields | {"network": _Frozen(odometer.network)})
+    return dataclasses.replace(_LiveOdometer(**fields), network=_Frozen(odometer.network))
 
 
 def one_thread_a_program() -> None:

@@ -249,8 +249,8 @@ class StepMaker:
         off_m = np.hypot(*(xy_m - xy_m.clip(0, size_m)).T)
         if len(off_m) and off_m.min() > _FARTHEST_FIX_M:
             raise InputError(
-                f"The nearest fix lies {off_m.min():,.0f} m outside the venue. Give positions in"
-                " the frame of its waypoints and plans."
+                f"The nearest fix or start lies {off_m.min():,.0f} m outside the venue. Give"
+                " positions in the frame of its waypoints and plans."
             )
         return np.c_[due_s, fixes.time_s, xy_m, sigma_m, floor]
 
