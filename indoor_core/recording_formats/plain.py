@@ -1,6 +1,7 @@
 """The plain table that anyone can write: `time, acc_x..z, gyro_x..z`, or WiFi scans alone."""
 
 import dataclasses
+import logging
 import math
 from collections.abc import Mapping
 from pathlib import Path
@@ -30,6 +31,7 @@ _GYRO_UNITS = dict.fromkeys(["rad/s", "rad/sec", "rad_s", "radps", "rad"], 1.0)
 _GYRO_UNITS |= dict.fromkeys(["deg/s", "deg/sec", "deg_s", "°/s", "dps", "deg"], math.pi / 180)
 _MAG_UNITS = {"ut": 1.0, "µt": 1.0, "μt": 1.0, "nt": 1e-3, "gauss": 100.0}
 _PLACES = ("x", "longitude", "floor", "building", "room", "location", "label")
+_log = logging.getLogger(__name__)
 
 
 def locate(candidate: Candidate) -> Path | None:
@@ -74,6 +76,12 @@ def read(path: Path, labels: bool) -> Recording:
         stream(_axes(table, _MAG, "xyz"), _MAG_UNITS),
         stream(_axes(table, _ATTITUDE, "wxyz") or _axes(table, ("q",), "0123")),
     )
+    if imu.attitude_wxyz is None and np.median(imu.acc_mps2[:, 2]) < -GRAVITY_MPS2 / 2:
+        _log.warning(
+            "%s: the phone seems to face down throughout. If it did not, this is iOS's sign, which"
+            " mirrors the track: negate the three acceleration columns.",
+            path,
+        )
     pressure = table.find(*side_tables.PRESSURE)
     recording = Recording(
         path.stem, imu, pressure=make_pressure(path, stream([pressure] if pressure else []))

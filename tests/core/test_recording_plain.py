@@ -191,3 +191,10 @@ def test_the_attitude_must_turn_with_the_gyroscope(tmp_path, share):
 def test_waypoints_in_degrees_keep_their_projection_without_times(tmp_path):
     (tmp_path / "marks.csv").write_text("lon,lat\n9,53.5\n9,53.501\n")
     assert read_waypoints(tmp_path / "marks.csv").crs == "EPSG:32632"
+
+
+def test_a_phone_that_faces_down_throughout_may_have_the_sign_of_ios(tmp_path, caplog):
+    read_recording(resting(tmp_path / "up.csv"))
+    assert "iOS" not in caplog.text
+    read_recording(resting(tmp_path / "down.csv", values="0,0,-9.81,0,0,0"))
+    assert "iOS" in caplog.text
