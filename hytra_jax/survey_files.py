@@ -129,6 +129,13 @@ def _text(table: Table, column: Column) -> pd.Series:
     return pd.Series(np.array([*kept, None], object)[codes], dtype=object)
 
 
+def _has_values(table: Table, column: Column) -> bool:
+    try:
+        return not np.isnan(table.numbers(column)).all()
+    except InputError:
+        return True
+
+
 def _read_labels(table: Table, rss: Column | None) -> tuple[pd.DataFrame, set, str | None]:
     labels = pd.DataFrame(index=pd.RangeIndex(len(table)))
     used: set[Column | None] = set()
@@ -143,7 +150,7 @@ def _read_labels(table: Table, rss: Column | None) -> tuple[pd.DataFrame, set, s
     lon_lat = [table.find(*geo.LON_NAMES), table.find(*geo.LAT_NAMES)]
     pairs = [[table.find(x), table.find(y)] for x, y in _XY] + [lon_lat]
     used.update(map(table.find, [*_TIME, *_OTHER]), *pairs)
-    given = [pair for pair in pairs if any(c and _text(table, c).notna().any() for c in pair)]
+    given = [pair for pair in pairs if any(c and _has_values(table, c) for c in pair)]
     if not given:
         return labels, used, None
     columns = next((pair for pair in given if None not in pair), given[0])
