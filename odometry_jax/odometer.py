@@ -210,7 +210,7 @@ class OdometryStream:
         odometer = self._odometer
         motion = Motion._make(part[wanted] for part in odometer._predict(block, size))
         whole = safeguards.describe_carriage(block, self._network)
-        carriage = whole._make(part[wanted] for part in whole)
+        carriage = safeguards.Carriage._make(part[wanted] for part in whole)
         guarded: Any = safeguards.guard(motion, carriage, odometer.spread_scale, odometer.familiar)
         return *guarded, carriage.false_turn_rad * self._features.heading_drifts
 

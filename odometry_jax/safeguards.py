@@ -57,7 +57,7 @@ def describe_carriage(features: Features, network: VelocityNetwork, real: Any = 
         xp.arange(steps) + 1 + network.lookahead_steps, steps if real is None else real
     )
 
-    def mean_and_variance(span_s: float) -> tuple[xp.ndarray, np.ndarray]:
+    def mean_and_variance(span_s: float) -> tuple[np.ndarray, np.ndarray]:
         start = xp.maximum(end - max(2, round(span_s / network.step_s)), 0)
         mean, square = xp.hsplit((sums[end] - sums[start]) / (end - start)[:, None], 2)
         return mean, xp.maximum(square - mean**2, 0)

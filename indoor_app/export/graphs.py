@@ -8,10 +8,8 @@ import jax
 import jax2onnx
 import numpy as np
 import onnx
-import onnx_ir
 import onnxruntime
 from jax.extend.core import jaxpr_as_fun
-from onnx_ir.passes.common import RemoveUnusedNodesPass
 
 from indoor_core.errors import InputError
 
@@ -27,13 +25,18 @@ class Exported(NamedTuple):
     agreement: str
 
 
-def _drop_unused(model: onnx_ir.Model) -> None:
-    """A runtime warns about each unused constant, and the stock pass leaves those in loops."""
-    RemoveUnusedNodesPass()(model)
-    for body in model.graph.subgraphs():
-        for name, value in list(body.initializers.items()):
-            if not value.uses() and not value.is_graph_output():
-                del body.initializers[name]
+def _drop_unused(graph: onnx.GraphProto) -> set[str]:
+    """Removes the constants that a runtime would warn about, and returns the names in use."""
+    used = {output.name for output in graph.output}
+    for node in graph.node:
+        used.update(node.input)
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                used |= _drop_unused(attribute.g)
+    for index in reversed(range(len(graph.initializer))):
+        if graph.initializer[index].name not in used:
+            del graph.initializer[index]
+    return used
 
 
 def convert(
@@ -50,19 +53,17 @@ def convert(
     # model's code and JAX's caches, and leaves it only primitives to translate.
     traced, outputs = jax.make_jaxpr(function, return_shape=True)(*inputs)
     try:
-        graph: Any = jax2onnx.to_onnx(
+        model: Any = jax2onnx.to_onnx(
             jaxpr_as_fun(traced),
             inputs,
             model_name=description["kind"],
             opset=OPSET,
-            return_mode="ir",
             input_names=list(shapes),
             output_names=sorted(outputs),
         )
     except NotImplementedError as error:
         raise InputError(f"The network uses an operation that ONNX lacks: {error}") from error
-    _drop_unused(graph)
-    model = onnx_ir.to_proto(graph)
+    _drop_unused(model.graph)
     text = json.dumps({"format_version": FORMAT_VERSION, **description})
     onnx.helper.set_model_props(model, {"hytra": text})
     onnx.checker.check_model(model)

@@ -13,6 +13,7 @@ from indoor_core.shapes import pad_to
 from indoor_core.simulators.gait import random_path, simulate_walk
 from odometry_jax import safeguards
 from odometry_jax.features import features_of
+from odometry_jax.networks import Motion
 from odometry_jax.odometer import Odometer, live_block
 
 _COLUMNS = [f"{sensor}_{axis}" for sensor in ("acc", "gyro") for axis in "xyz"]
@@ -30,7 +31,7 @@ def _moves(odometer: Odometer, imu: Float[Array, "time 10"]) -> dict[str, Any]:
     motion = network(features[None])
     carriage = safeguards.describe_carriage(features, network, present.sum())
     velocity_mps, spread_m2ps = safeguards.guard(
-        motion._make(part[0] for part in motion), carriage, odometer.spread_scale, odometer.familiar
+        Motion._make(part[0] for part in motion), carriage, odometer.spread_scale, odometer.familiar
     )
     cos, sin = (f(odometer.heading_offset_rad or 0.0) for f in (np.cos, np.sin))
     turn = jnp.array([[cos, -sin], [sin, cos]])

@@ -88,7 +88,7 @@ class Sweep:
     def from_dict(cls, fields: dict[str, Any]) -> Self:
         """The inverse of `dataclasses.asdict`."""
         space = {k: Range(**v) if isinstance(v, dict) else v for k, v in fields["space"].items()}
-        return cls(**fields | {"space": space})
+        return dataclasses.replace(cls(**fields), space=space)
 
     def check(self) -> None:
         """Refuses what could not train or be ranked, before any trial starts."""
@@ -101,7 +101,8 @@ class Sweep:
             raise InputError(f"A search needs at least one candidate, not {self.candidates}.")
         if self.score.startswith("coverage"):
             raise InputError(f"{self.score} is best neither high nor low. Rank by an error.")
-        self.config({})
+        if self.config({}).get("experiment") not in ("wifi", "odometry"):
+            raise InputError(f"{self.base} has no held-out score. Sweep a WiFi or odometry config.")
         for name, values in self.space.items():
             if name in fixed:
                 raise InputError(f"The sweep varies {name}, so --config.{name} cannot fix it.")

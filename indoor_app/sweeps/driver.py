@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import operator
 import time
 from typing import Protocol
 
@@ -55,7 +56,7 @@ def _next_trial(folder: Folder, active: set[Trial]) -> Trial | None:
         if trial not in active and trial not in folder.results:
             return trial
     default = {
-        name: functools.reduce(dict.get, name.split("."), folder.base_config)
+        name: functools.reduce(operator.getitem, name.split("."), folder.base_config)
         for name in folder.sweep.space
     }
     settings = next_candidate(folder.sweep, folder.candidates, folder.means(), default)

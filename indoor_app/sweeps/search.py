@@ -7,6 +7,7 @@ from typing import Any, cast
 
 import optuna
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.study import StudyDirection
 from optuna.trial import TrialState
 
 from indoor_app.sweeps.definition import Range, Settings, Sweep
@@ -65,7 +66,7 @@ def next_candidate(
     # The study is made afresh from the folder's record, so a kill cannot set the two at odds.
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     sampler = optuna.samplers.TPESampler(n_startup_trials=_RANDOM_CANDIDATES, seed=len(tried))
-    direction = "maximize" if sweep.maximise else "minimize"
+    direction = StudyDirection.MAXIMIZE if sweep.maximise else StudyDirection.MINIMIZE
     study = optuna.create_study(sampler=sampler, direction=direction)
     distributions = {name: _distribution(values) for name, values in space.items()}
     for index, settings in enumerate(tried):

@@ -198,3 +198,8 @@ def test_mistakes_are_refused_before_any_trial(space, flag, message, tmp_path, h
     with pytest.raises(InputError, match=message):
         hytra(*sweep_flags(tmp_path, space=space), flag)
     assert not (tmp_path / "sweep").exists()
+
+
+def test_a_config_without_a_holdout_is_refused():
+    with pytest.raises(InputError, match="no held-out score"):
+        Sweep("configs/fusion_5g.py", "ate").check()
