@@ -65,11 +65,13 @@ class _Sample(NamedTuple):
     unit_m: np.ndarray
     averaged: np.ndarray
 
-    def readings(self, offset_s: float) -> "_Readings":
-        time_s = self.time_s + offset_s
-        before_s = np.roll(time_s, 1)
-        reading = Reading.of(self.walk.path, self.slot, before_s, time_s, self.xy_m, self.unit_m)
-        return reading, self.averaged
+    def readings(self, offsets_s: float | np.ndarray) -> "_Readings":
+        """The readings at each offset, end to end."""
+        time_s = np.add.outer(offsets_s, self.time_s).ravel()
+        rows = np.arange(len(time_s)) % len(self.time_s)
+        slot, xy_m, unit_m = self.slot[rows], self.xy_m[rows], self.unit_m[rows]
+        reading = Reading.of(self.walk.path, slot, np.roll(time_s, 1), time_s, xy_m, unit_m)
+        return reading, self.averaged[rows]
 
 
 def _sample(walk: Walk, offset_s: float) -> _Sample:
@@ -108,8 +110,9 @@ def _to_levels(points: np.ndarray) -> Levels:
 class _Problems:
     """Sequences of readings, laid end to end so that one scan scores any choice of them."""
 
-    def __init__(self, readings: Sequence[_Readings]) -> None:
-        self.sizes = np.array([len(averaged) for _, averaged in readings])
+    def __init__(self, readings: Sequence[_Readings], each: int = 1) -> None:
+        """Each of `readings` holds `each` problems of one size."""
+        self.sizes = np.repeat([len(averaged) // each for _, averaged in readings], each)
         self._starts, self._readings = np.cumsum(self.sizes) - self.sizes, join(readings)
 
     def log_densities(self, which: Int[np.ndarray, " job"], points: Points) -> np.ndarray:
@@ -231,9 +234,7 @@ def _best_offsets(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The likeliest offset on a grid around each centre, and what it gains over the centre."""
     grid_s = centres_s[:, None] + step_s * np.arange(-reach, reach + 1)
-    problems = _Problems(
-        [s.readings(o) for s, row in zip(samples, grid_s, strict=True) for o in row]
-    )
+    problems = _Problems(list(map(_Sample.readings, samples, grid_s)), grid_s.shape[1])
     each = np.repeat(points, grid_s.shape[1], axis=0)
     values = problems.log_likelihoods(np.arange(grid_s.size), each).reshape(grid_s.shape)
     values -= np.abs(grid_s) / 5  # Of two offsets that fit alike, as on a loop, take the smaller.

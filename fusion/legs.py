@@ -92,7 +92,10 @@ class Path:
         end = self._count + len(rows)
         if end > len(self._rows):
             room = max(end, 2 * self._count)
-            self._time_s, self._rows = np.resize(self._time_s, room), np.resize(self._rows, room)
+            self._time_s, self._rows = (
+                np.append(old, np.zeros(room - len(old), old.dtype))
+                for old in (self._time_s, self._rows)
+            )
         self._time_s[self._count : end], self._rows[self._count : end] = odometry.time_s, rows
         self._count = end
 
