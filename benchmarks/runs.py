@@ -25,13 +25,18 @@ sys.exit(bool(status))
 """
 
 
-def measure(*flags: object) -> dict[str, float]:
-    """The `wall_s`, `cpu_s` and `peak_gb` of one `hytra` command, start-up included."""
+def measure(*flags: object, quiet: bool = False, fails: bool = False) -> dict[str, float]:
+    """The `wall_s`, `cpu_s` and `peak_gb` of one `hytra` command, start-up included.
+
+    With `quiet` its output is dropped, and with `fails` it must end in an error.
+    """
     command = [sys.executable, str(_MAIN), *map(str, flags)]
     with tempfile.NamedTemporaryFile("r") as file:
         start_s = time.perf_counter()
-        if subprocess.call([sys.executable, "-c", _METER, file.name, *command]):
-            sys.exit(f"{' '.join(command)} failed.")
+        metered = [sys.executable, "-c", _METER, file.name, *command]
+        ended = subprocess.run(metered, capture_output=quiet, text=True, check=False)
+        if bool(ended.returncode) != fails:
+            sys.exit(f"{' '.join(command)} failed.\n{ended.stderr or ''}")
         return {"wall_s": time.perf_counter() - start_s, **json.load(file)}
 
 
