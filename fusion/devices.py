@@ -18,9 +18,9 @@ _LARGEST_SHARE = 16  # So that the devices finish together, and Ctrl-C is soon h
 
 
 def in_shares(work: Callable[[slice], list[Result]], count: int) -> list[Result]:
-    """Joins the results of `work` on slices of `count` trajectories, with a thread a device."""
+    """Joins the results of `work` on slices of `count` trajectories, each on one device."""
     devices = jax.local_devices()[:count]
-    if len(devices) < 2:
+    if len(devices) < 2 and count <= _LARGEST_SHARE:
         return work(slice(None))
     size = min(_LARGEST_SHARE, -(-count // len(devices)))
 
@@ -28,7 +28,8 @@ def in_shares(work: Callable[[slice], list[Result]], count: int) -> list[Result]
         with jax.default_device(device):
             return work(slice(start, start + size))
 
-    with ThreadPoolExecutor(len(devices)) as pool:
+    # Two threads a device, so that one prepares its arrays while the other's loop runs.
+    with ThreadPoolExecutor(2 * len(devices)) as pool:
         shares = pool.map(run, range(0, count, size), itertools.cycle(devices))
         return list(itertools.chain.from_iterable(shares))
 
