@@ -301,6 +301,10 @@ def _log_likelihood(cloud: Particles, seen: Likelihood | Fix, lattice: Lattice) 
     return functools.reduce(jnp.add, shares)
 
 
+def _weighed(cloud: Particles, seen: Likelihood | Fix, lattice: Lattice) -> Particles:
+    return cloud._replace(log_weight=cloud.log_weight + _log_likelihood(cloud, seen, lattice))
+
+
 def _born(
     seen: Likelihood | Fix,
     walk_map: WalkMap,
@@ -357,8 +361,7 @@ def begin(
 ) -> Particles:
     """The cloud after the first observation."""
     cloud = _born(seen, walk_map, settings, _Dice(noise, offsets, count), count, first=True)
-    log_weight = cloud.log_weight + _log_likelihood(cloud, seen, walk_map.lattice)
-    return _normalised(cloud._replace(log_weight=log_weight))
+    return _normalised(_weighed(cloud, seen, walk_map.lattice))
 
 
 @jax.jit
@@ -374,10 +377,10 @@ def observe(
     count = len(cloud.floor) // NEWBORN_EVERY
     newborn = _born(seen, walk_map, settings, _Dice(noise, offsets, count), count)
     newborn = newborn._replace(log_weight=newborn.log_weight + jnp.log(settings.lost))
+    # Weighed first, or last time's newborns would give way just as they are proved right.
+    cloud, newborn = (_weighed(part, seen, walk_map.lattice) for part in (cloud, newborn))
     slots = cloud.log_weight.reshape(count, -1).argmin(axis=1) + NEWBORN_EVERY * np.arange(count)
-    cloud = jax.tree.map(lambda old, new: old.at[..., slots].set(new), cloud, newborn)
-    log_weight = cloud.log_weight + _log_likelihood(cloud, seen, walk_map.lattice)
-    return _normalised(cloud._replace(log_weight=log_weight))
+    return _normalised(jax.tree.map(lambda old, new: old.at[..., slots].set(new), cloud, newborn))
 
 
 @functools.partial(jax.jit, static_argnames="floors")

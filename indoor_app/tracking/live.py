@@ -1,4 +1,4 @@
-"""Ways to cut the cost of running many small programs, as the filter does twice a second."""
+"""Ways to cut the cost of running many small programs, as the filter does."""
 
 import dataclasses
 import functools

@@ -69,6 +69,7 @@ class _Odometry:
         self._stream, self._gap_s = odometer.stream(), 1.5 * odometer.network.step_s
         self.waiting, self._optional = _Queue(), dict[str, int]()
         self._sums = np.zeros((5, 0))  # The first row is the time.
+        self._coasting = False  # Then the last column is only a guess.
         self.latest_s, self.first_compass_s = -np.inf, np.inf
 
     def put(self, imu: Imu) -> None:
@@ -87,6 +88,7 @@ class _Odometry:
 
     def run(self, until_s: float, keep_from_s: float, last: bool) -> None:
         rows, tracks = self.waiting.take(until_s), []
+        self._sums, self._coasting = self._sums[:, : -1 if self._coasting else None], False
         if len(rows):
             parts = np.split(rows[:, 7:], np.cumsum(list(self._optional.values()), dtype=int), 1)
             optional = dict(zip(self._optional, parts, strict=False))
@@ -103,6 +105,19 @@ class _Odometry:
             xy_m = self._steer(track.xy_m) if self._steer else track.xy_m
             new = np.vstack([track.time_s, xy_m.T, added])
             self._sums = np.hstack([self._sums[:, first:], new])
+
+    def coast(self, until_s: float) -> bool:
+        """Carries the last step's velocity on, if it was sensed. The next `run` corrects it."""
+        if self._coasting or not self._sums.size or not 0 < until_s - self._sums[0, -1] < STEP_S:
+            return False
+        end_s, *sums = self._sums[:, -1]
+        x_m, y_m, _, covered_s = sums - self.at(end_s - STEP_S)
+        if covered_s < 0.9 * STEP_S:
+            return False
+        rates = np.array([x_m / STEP_S, y_m / STEP_S, 0, 1])
+        guess = np.r_[until_s, sums + (until_s - end_s) * rates]
+        self._sums, self._coasting = np.c_[self._sums, guess], True
+        return True
 
     def at(self, time_s: Any) -> Float64[np.ndarray, "4 *time"]:
         if not self._sums.size:
@@ -276,7 +291,11 @@ class StepMaker:
                 yield time_s, self._step(time_s, finish)._replace(afresh=afresh)
 
     def _step(self, time_s: float, finish: bool) -> Step:
-        if self._ran_s < time_s + (2 * LOOKAHEAD_S if self._hindsight else LOOKAHEAD_S):
+        # Online, the network is much of the cost, so it runs only at whole seconds.
+        coasts = not self._hindsight and time_s % 1 and self._odometry.coast(time_s)
+        if not coasts and self._ran_s < time_s + (
+            2 * LOOKAHEAD_S if self._hindsight else LOOKAHEAD_S
+        ):
             self._ran_s = time_s + (300.0 if self._hindsight else LOOKAHEAD_S)
             last = finish and self._ran_s > self._latest_s
             self._odometry.run(self._ran_s, time_s - _HISTORY_S, last)
