@@ -143,7 +143,7 @@ def side_by_side(model: Path) -> None:
     print(markdown(epochs), markdown(locating), sep="\n\n")
 
 
-def large(scans: int = 200_000, access_points: int = 5000, heard: int = 40) -> None:
+def large(scans: int = 1_000_000, access_points: int = 5000, heard: int = 20) -> None:
     """Trains briefly on a simulated long table; memory does not grow with more steps."""
     from scipy.spatial import KDTree
 
