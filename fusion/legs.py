@@ -91,11 +91,9 @@ class Path:
             rows[name] = np.cumsum(np.append(last[name], step))[1:]
         end = self._count + len(rows)
         if end > len(self._rows):
-            room = max(end, 2 * self._count)
-            self._time_s, self._rows = (
-                np.append(old, np.zeros(room - len(old), old.dtype))
-                for old in (self._time_s, self._rows)
-            )
+            more = max(end, 2 * self._count) - len(self._rows)
+            self._time_s = np.append(self._time_s, np.zeros(more))
+            self._rows = np.append(self._rows, np.zeros(more, self._ROW))
         self._time_s[self._count : end], self._rows[self._count : end] = odometry.time_s, rows
         self._count = end
 

@@ -61,7 +61,7 @@ def hears_doubtful(
 
 def to_strength(rss_dbm: Values) -> Values:
     """Equation 1 of HyTra: silence is 0 and 0 dBm is 1."""
-    return (SILENT_DBM - rss_dbm) / SILENT_DBM
+    return (rss_dbm - SILENT_DBM) / -SILENT_DBM
 
 
 def is_foreign(rss_dbm: Float[np.ndarray, "..."]) -> Bool[np.ndarray, "..."]:

@@ -23,8 +23,9 @@ from odometry_jax.odometer import SHIPPED
 pytestmark = pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 # `simulate`, with something that happens once its output is open and partly written.
 SIMULATE = """
-import os, resource, sys, pyarrow.csv
+import os, resource, signal, sys, pyarrow.csv
 from indoor_app import cli
+signal.signal(signal.SIGINT, signal.default_int_handler)  # Background jobs ignore it.
 write = pyarrow.csv.write_csv
 def troubled(table, stream, options):
     write(table[:5], stream, options), stream.flush()
@@ -49,14 +50,7 @@ def test_an_interrupted_command_leaves_the_earlier_file(tmp_path, trouble, statu
     (tmp_path / "truth.csv").write_text("time,x,y\n0,0,0\n500,500,0\n")
     (tmp_path / "out.csv").write_text("earlier")
     command = [sys.executable, "-c", SIMULATE.format(trouble=trouble)]
-    result = subprocess.run(
-        command,
-        cwd=tmp_path,
-        capture_output=True,
-        text=True,
-        # A shell's background jobs ignore Ctrl-C.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    )
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert (result.returncode, (tmp_path / "out.csv").read_text()) == (status, "earlier")
     assert message in result.stderr and len(result.stderr.splitlines()) <= 1
     assert status == -9 or len([*tmp_path.iterdir()]) == 2
