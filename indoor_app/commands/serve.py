@@ -98,6 +98,8 @@ def run(args: argparse.Namespace) -> None:
             create_app(services, access),
             ssl_certfile=args.cert,
             ssl_keyfile=args.key,
+            # uvloop accepts one connection a turn, so a flood would wait unseen and get no 429.
+            loop="asyncio",
             ws="none",
             log_level="error",
             access_log=False,  # It would hold tokens.

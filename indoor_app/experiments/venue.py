@@ -123,8 +123,8 @@ def compare_methods(
     if tracker.layout.has_plan:
         stages.append((f"{stages[-1][0]} + plan", tracker, list(walks)))
     for name, stage, given in stages:
-        pairs = zip(stage.track(given, online=True), map(marks_of, given), strict=True)
-        found[f"{name}, filter"] = [t for t, m in pairs if t and t.time_s[0] <= m.time_s[-1]]
+        both = zip(stage.track(given, online=True), map(marks_of, given), strict=True)
+        found[f"{name}, filter"] = [t for t, m in both if t and t.time_s[0] <= m.time_s[-1]]
         found[f"{name}, smoother"] = list(filter(len, stage.track(given)))
     return {name: tracks for name, tracks in found.items() if tracks}
 

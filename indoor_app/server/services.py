@@ -89,6 +89,5 @@ class Services:
             time_s = np.arange(100) / 50
             imu = Imu(time_s, np.tile([0, 0, GRAVITY_MPS2], (100, 1)), np.zeros((100, 3)))
             start = Start(tuple(tracker.layout.origin_m[0]), tracker.layout.floors[0])
-            scans = [Scan(0.0, heard)]
-            tracker.stream().push(imu, scans)
-            tracker.stream(start).push(imu, scans, fixes=start.as_fix(1.0))
+            for stream in (tracker.stream(), tracker.stream(start)):
+                stream.push(imu, [Scan(0.5, heard)], fixes=start.as_fix(1.0))

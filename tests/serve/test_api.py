@@ -18,6 +18,7 @@ from indoor_app.server import streams
 from indoor_app.server.app import create_app
 from indoor_app.server.pieces import Piece
 from indoor_app.server.services import Services
+from indoor_app.server.workers import MAX_WAITING, LocateQueue
 from indoor_app.tracking.survey import between
 from indoor_core import Imu, Track
 from odometry_jax import Odometer
@@ -88,6 +89,17 @@ def test_locate_gives_the_locators_rows_alone_in_lists_and_at_once(client, serve
         found = pd.DataFrame(rows).astype(want.dtypes)
         pd.testing.assert_frame_equal(found, want, atol=0.005)
     assert client.post("/api/locate", json={"scans": []}).json() == {"fixes": []}
+
+
+def test_a_flood_of_scans_is_refused_past_the_queue_and_the_rest_are_answered(venue):
+    queue = LocateQueue(hytra_jax.Locator.load(venue))
+
+    async def flood():
+        requests = [queue.locate([{}]) for _ in range(MAX_WAITING + 1)]
+        return await asyncio.gather(*requests, return_exceptions=True)
+
+    *answered, refused = asyncio.run(flood())
+    assert refused.status_code == 429 and {row["status"] for (row,) in answered} == {"unknown"}
 
 
 @pytest.mark.parametrize(
