@@ -9,9 +9,9 @@ from indoor_app.sweeps import Sweep
 
 
 def get_config() -> Sweep:
-    """Degree 0 is dense, and 4 is the least that the layers' shapes allow."""
+    """Degree 0 is dense, and 8 is the least that the layers' shapes allow."""
     return Sweep(
         base="configs/hytra_hf.py:sao",
         score="floor_accuracy",
-        space={"model.sao_degree": [4, 8, 16, 32, 0]},
+        space={"model.sao_degree": [8, 16, 32, 64, 0]},
     )
