@@ -4,7 +4,7 @@
 
 DIR is the workdir of `hytra demo`; without it, small models are trained first. All inputs are
 simulated. Commands include their start-up, and run once beforehand on the small input to warm the
-compilation cache. A larger input may compile anew, as `train` does, so publish a second run. Python
+compilation cache. A larger input may compile anew, as `train` does. Python
 entries leave out imports, loading and compilation, but not their memory.
 
 To add a row, put a line in COMMANDS or ENTRIES, and any new input in `write_inputs`.
@@ -17,7 +17,6 @@ import dataclasses
 import functools
 import multiprocessing
 import os
-import re
 import sys
 import tempfile
 import time
@@ -26,7 +25,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from runs import markdown, measure
+from runs import markdown, measure, peak_mb
 
 import fusion
 import hytra_jax
@@ -67,7 +66,15 @@ COMMANDS = [
         "fuse --online --fixes=track_fixes.csv --odometry=track_odometry.csv",
     ),
     ("fuse", "batch", "fuse --fixes=batch_fixes.csv --odometry=batch_odometry.csv"),
+    ("route", "none", "route --plans={demo}/site/walks --from=N101 --to=N308"),
+    ("export", "none", "export --model={demo}/wifi --out={new}/model.onnx"),
+    ("sweep, two such trainings", "scans", "sweep --config=../sweep.py --workdir={new}"),
 ]
+SWEEP = f"""
+from indoor_app.sweeps import Sweep
+def get_config():
+    return Sweep("configs/hytra_hf.py", "mean_error", seeds=(0, 1), overrides={BRIEF.split()[1:]})
+"""
 
 
 def _pairs(kind: str) -> list[tuple[Track, Track]]:
@@ -143,7 +150,7 @@ def _write_tracks(kind: str, count: int, minutes: int) -> None:
         indoor_core.write_tracks(tracks, f"{kind}_{name}.csv")
 
 
-def _walk(minutes: int) -> indoor_core.Recording:
+def walk_of(minutes: int) -> indoor_core.Recording:
     """A walk through the demo's rooms, cut to length."""
     floors = [(1, 2, 3, 2)[k % 4] for k in range(minutes + 1)]
     walk = demo_site.DemoSite().walk(demo_site.BUILDINGS[0], floors, 3, seed=777)
@@ -161,7 +168,7 @@ def write_inputs(size: int) -> None:
     phones = min(count["scans"] // 55, 10)  # A phone takes 55 scans on each round of the rooms.
     survey = demo_site.DemoSite().survey(phones, count["scans"] // 55 // phones, seed=777)
     indoor_core.write_table(survey, "scans.csv")
-    indoor_core.write_recording(walk := _walk(count["walk"]), "walk.csv")
+    indoor_core.write_recording(walk := walk_of(count["walk"]), "walk.csv")
     indoor_core.write_tracks(simulate_fixes(walk.waypoints, Network()), "live_fixes.csv")
     _write_tracks("track", 1, count["track"])
     _write_tracks("batch", count["batch"], 2)
@@ -203,8 +210,7 @@ def _time_entry(row: int, demo: Path, folders: list[Path]) -> list[dict[str, flo
             wall_s, cpu_s = time.perf_counter() - wall_s, time.process_time() - cpu_s
             if folder == folders[-1] and wall_s > 1:
                 break
-        peak_kb = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
-        costs.append({"wall_s": wall_s, "cpu_s": cpu_s, "peak_gb": int(peak_kb) * 1024 / 1e9})
+        costs.append({"wall_s": wall_s, "cpu_s": cpu_s, "peak_gb": peak_mb() / 1e3})
     return costs
 
 
@@ -227,6 +233,7 @@ def main() -> None:
         demo, folders = (args.demo or Path(scratch)).resolve(), [Path(scratch, s) for s in SIZES]
         if args.demo is None:
             train_models(demo)
+        Path(scratch, "sweep.py").write_text(SWEEP)
         for size, folder in enumerate(folders):
             folder.mkdir()
             with contextlib.chdir(folder):

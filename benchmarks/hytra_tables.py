@@ -1,21 +1,19 @@
 """Rebuilds Tables 6, 8 and 9 of the HyTra paper on UJIIndoorLoc, as published | ours.
 
     python benchmarks/hytra_tables.py          # The rows that two CPU cores can train.
-    python benchmarks/hytra_tables.py --gpu    # Every dense row, for the config's 50 epochs.
+    python benchmarks/hytra_tables.py --gpu    # Every row, dense.
 
-On a GPU the training time is that of steps timed alone, times their number; on CPUs it is the CPU
-time of the command. Finished rows are kept under --runs and an interrupted one resumes,
-so it can be run again.
+Finished rows are kept under --runs and an interrupted one resumes, so it can be run again.
 """
 
 import argparse
-import json
+import tempfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from runs import at_once, markdown, train
+from runs import at_once, markdown, model_mb, train
 
 _SMALL_PIECES = "--config.optimizer.micro_batch=2"  # One attention map then stays in the cache.
 _TWIN = "--config.model.tokens=heard"
@@ -33,6 +31,7 @@ class Row(NamedTuple):
     train_validation: tuple[float, float] | None = None
     epochs: int | None = None
     twin_epochs: int | None = None
+    gpu_epochs: int = 50
 
 
 ROWS = (
@@ -42,10 +41,11 @@ ROWS = (
     Row("hytra_2_3", "HyTra (2,3)", 94.33, "", None, 99.91, (99.09, 99.20), epochs=20),
     Row("forest", "Random forest", 90.73, "1000 trees", 255.7, 99.91, epochs=1),
     Row("transformer", "Plain transformer", 93.16, "284 K", 1.1, twin_epochs=4),
-    Row("resnet34", "ResNet-34", 92.17, "6.35 M", 24.9),
+    Row("resnet34", "ResNet-34", 92.17, "6.35 M", 24.9, gpu_epochs=15),
     Row("paper", "HyTra-HF", 96.67, "2.42 M", 9.2, 99.73, twin_epochs=2),
     Row("paper_64", "HyTra-HF (64-dim, 1L)", 95.41, "261 K", 1.1, 99.73, epochs=8),
-    Row("paper_sao_4l", "SAO (64-dim, 4L, 8-d)", 95.05, "198 K", 2.3, 99.91, twin_epochs=4),
+    Row("paper_sao_4l", "SAO (64-dim, 4L, 8-d)", 95.05, "198 K", 2.3, 99.91, twin_epochs=4,
+        gpu_epochs=15),
     Row("paper_sao_1l", "SAO (64-dim, 1L, 32-d)", 95.95, "198 K", 1.1, 99.55, epochs=8),
 )  # fmt: skip
 # Table 8 quotes these from other papers.
@@ -53,24 +53,15 @@ OTHERS = {"DNN": 91.10, "Scalable DNN": 91.26, "Hierarchical RNN": 95.23, "m-CEL
 OTHERS |= {"CNNLoc": 96.03}
 
 
-def _look_again(row: Row, workdir: Path, gpu: bool) -> dict[str, float]:
-    """Table 6's floor accuracy on the two parts; on a GPU, an epoch's time with no rival."""
-    from steps import step_s
-
+def _training_floor(workdir: Path) -> float:
+    """Floor accuracy on the training part, which Table 6 adds."""
     from hytra_jax import Locator, default_config
     from hytra_jax.datasets import load_data
     from hytra_jax.scores import compare
 
-    survey, found = load_data(default_config().data).train, {}
-    split = pd.read_csv(workdir / "split.csv")["split"]
-    parts = [survey.take(np.flatnonzero(split == name)) for name in ("train", "holdout")]
-    if row.train_validation:
-        locator = Locator.load(workdir)
-        for name, part in zip(("train", "validation"), parts, strict=True):
-            found[name] = 100 * compare(locator, part)["floor_right"].mean()
-    if gpu and row.variant != "forest":
-        found["epoch_s"] = step_s(parts[0], row.variant, 40) * len(parts[0]) / 128
-    return found
+    rows = np.flatnonzero(pd.read_csv(workdir / "split.csv")["split"] == "train")
+    part = load_data(default_config().data).train.take(rows)
+    return compare(Locator.load(workdir), part)["floor_right"].mean()
 
 
 def take_steps(variants: list[str]) -> None:
@@ -86,34 +77,29 @@ def take_steps(variants: list[str]) -> None:
         config.batch_size = 4
         locator, history = Fitter(Site.of(survey, config.model), config).network(survey, 3, variant)
         losses = ", ".join(f"{row['loss']:.2f}" for row in history)
-        print(f"{variant}: {locator.estimator.count_parameters():,} parameters, losses {losses}")
+        with tempfile.TemporaryDirectory() as folder:
+            locator.save(folder)
+            size_mb, count = model_mb(Path(folder)), locator.estimator.count_parameters()
+        print(f"{variant}: {count:,} parameters, {size_mb:.1f} MB, losses {losses}")
 
 
 def _measure(row: Row, runs: Path, gpu: bool) -> dict[str, Any]:
-    epochs = row.epochs or row.twin_epochs
+    epochs = row.gpu_epochs if gpu else row.epochs or row.twin_epochs
     twin = not gpu and row.twin_epochs is not None
-    if not gpu and epochs is None:
+    if epochs is None:
         return {"title": row.title, "epochs": "not trained"}
-    flags = [] if gpu else [f"--config.epochs={epochs}", *[_TWIN] * twin]
+    flags = [f"--config.epochs={epochs}", *[_TWIN] * twin]
     flags += [_SMALL_PIECES] * (row.variant in ("paper_64", "paper_sao_1l") and not gpu)
     workdir = runs / (row.variant + ("_gpu" if gpu else "_twin" * twin))
     ours = train(f"configs/hytra_hf.py:{row.variant}", workdir, *flags)
     if row.variant != "forest":
-        ours["epochs"] = round(
-            json.loads((workdir / "config.json").read_text())["config"]["epochs"]
-        )
+        ours["epochs"] = epochs
     return ours | {"title": row.title + ", heard-token twin" * twin, "workdir": workdir}
 
 
 def _pair(published: Any, ours: float | None, form: str = "{:.2f}", scale: float = 1) -> str:
     left = published if isinstance(published, str) else published and form.format(published)
     return f"{left or '-'} \\| {'-' if ours is None else form.format(ours * scale)}"
-
-
-def _training_s(ours: dict[str, Any]) -> int | str:
-    if "epoch_s" in ours:
-        return round(ours["epoch_s"] * ours["epochs"])
-    return round(ours["cpu_s"]) if "cpu_s" in ours else ""
 
 
 def main() -> None:
@@ -133,22 +119,25 @@ def main() -> None:
     rows = [row for row in ROWS if row.variant in (args.only or [row.variant])]
     measured = at_once(args.jobs, lambda row: _measure(row, args.runs, args.gpu), rows)
     for row, ours in zip(rows, measured, strict=True):
-        if "workdir" in ours:
-            ours |= _look_again(row, ours["workdir"], args.gpu)
         floor = _pair(row.floor, ours.get("floor_accuracy"), scale=100)
+        validation = ours.get("holdout", {}).get("floor_accuracy")
         if row.train_validation:
-            pairs = zip(row.train_validation, ("train", "validation"), strict=True)
-            parts = {part: _pair(value, ours.get(part)) for value, part in pairs}
+            training = _training_floor(ours["workdir"]) if "workdir" in ours else None
+            pairs = zip(
+                ("train", "validation"), row.train_validation, (training, validation), strict=True
+            )
+            parts = {part: _pair(theirs, value, scale=100) for part, theirs, value in pairs}
             six.append({"model": ours["title"], **parts, "test": floor})
         nine.append(
             {
                 "model": ours["title"],
                 "building %": _pair(row.building, ours.get("building_accuracy"), scale=100),
                 "floor %": floor,
+                "validation floor %": "" if validation is None else f"{100 * validation:.2f}",
                 "parameters": _pair(row.parameters, ours.get("parameters"), "{:.0f} K", 1e-3),
                 "MB": _pair(row.size_mb, ours.get("size_mb"), "{:.1f}"),
                 "epochs": ours.get("epochs", ""),
-                "training s": _training_s(ours),
+                "seconds": round(ours["wall_s"]) if "wall_s" in ours else "",
             }
         )
     nine += [{"model": name, "floor %": _pair(floor, None)} for name, floor in OTHERS.items()]

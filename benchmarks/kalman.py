@@ -1,30 +1,24 @@
 """Times the Kalman filters beside dynamax, simdkalman, torch-kf and filterpy.
 
-Run: python benchmarks/kalman.py [peers] [shapes] [command]   (needs the `benchmarks` extra)
+Run: python benchmarks/kalman.py [peers] [shapes]   (needs the `benchmarks` extra)
 
 Every filter gets the same float32 observations, a tenth of them missing, and returns each step's
-mean and covariance. Compilation is excluded, except from the timing of the command.
+mean and covariance. Compilation is excluded.
 """
 
 import importlib.util
 import multiprocessing
-import resource
-import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from runs import markdown, peak_mb
 
 import fusion
-from indoor_core import Track, write_tracks
-from indoor_core.simulators.five_g import Network, simulate_fixes
-from indoor_core.simulators.paths import rotate, simulate_odometry, simulate_paths
 
 EYE = np.eye(4, dtype=np.float32)
 MOVE, PROCESS, START = EYE + np.eye(4, k=2, dtype=np.float32), 0.01 * EYE, np.zeros(4, np.float32)
@@ -125,7 +119,7 @@ def best_time_s(run: Run, budget_s: float = 1.5) -> float:
     return min(times_s)
 
 
-def peers() -> None:
+def peers() -> list[dict[str, str]]:
     """1,000 trajectories of 1,000 steps; filterpy, whose rate is constant, gets 50 of them."""
     values = observations(1000, 1000)
     others = {}
@@ -133,7 +127,7 @@ def peers() -> None:
         if importlib.util.find_spec(peer.__name__):
             others[peer.__name__] = peer(values[:50] if peer is filterpy else values)
         else:
-            print(f"{peer.__name__} is not installed.")
+            print(f"{peer.__name__} is not installed.", file=sys.stderr)
     runs = others | {
         "l5in_filter": ours(values),
         "l5in_filter, then .cov": ours(values, gather=True),
@@ -149,51 +143,40 @@ def peers() -> None:
                 steps[name] = got.shape[0] * got.shape[1]
     rates = {name: steps[name] / best_time_s(run) for name, run in runs.items()}
     fastest = max(rates[name] for name in others)
-    for name, rate in rates.items():
-        print(f"{name:26}{rate / 1e6:8.2f} M steps/s{rate / fastest:7.2f}x the fastest peer")
+    return [
+        {
+            "filter": name,
+            "million steps a second": f"{rate / 1e6:.3g}",
+            "times the fastest peer": f"{rate / fastest:.3g}",
+        }
+        for name, rate in sorted(rates.items(), key=lambda pair: -pair[1])
+    ]
 
 
-def _shape(count: int, length: int, general: bool) -> None:
+def _shape(count: int, length: int, general: bool) -> str:
     values = observations(count, length)
     ours(values[:1, :2], general)()
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    before = peak_mb()
     run = ours(values, general)
     run()
-    grown_mb = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
-    name = "kalman_filter" if general else "l5in_filter"
-    print(f"{name:14}{count:>8,} x {length:<10,}{best_time_s(run, 0.3):7.3f} s{grown_mb:7.0f} MB")
+    grown_mb = peak_mb() - before
+    return f"{best_time_s(run, 0.3):.2g} s, {grown_mb:.0f} MB"
 
 
-def shapes() -> None:
+def shapes() -> list[dict[str, str]]:
     """One long trajectory and many short ones, with each run's growth in peak memory on Linux."""
-    for general in (False, True):
-        for count, length in ((1, 1_000_000), (1, 10_000_000), (10_000, 100), (100_000, 100)):
-            process = multiprocessing.get_context("spawn").Process(
-                target=_shape, args=(count, length, general)
-            )
-            process.start()
-            process.join()
-
-
-def command() -> None:
-    """`fuse`, start to end, on a million odometry rows and 100,000 fixes, and on a short walk."""
-    for rows in (1_000_000, 1_200):
-        rng, time_s = np.random.default_rng(0), 1.7e9 + np.arange(rows) / 10
-        truth_m = simulate_paths(time_s, 1, rng)
-        odometry = Track(time_s, rotate(simulate_odometry(time_s, truth_m, rng)[0], 1.0))
-        with tempfile.TemporaryDirectory() as folder:
-            write_tracks(odometry, Path(folder, "odometry.csv"))
-            fixes = simulate_fixes(Track(time_s, truth_m[0]), Network())
-            write_tracks(fixes, Path(folder, "fixes.csv"))
-            main = Path(__file__).parents[1].resolve() / "main.py"
-            line = [sys.executable, main, "fuse", "--fixes=fixes.csv", "--odometry=odometry.csv"]
-            for flags in (["--out=smooth.csv"], ["--out=online.csv", "--online"]):
-                start_s = time.perf_counter()
-                subprocess.run([*line, *flags], cwd=folder, check=True, capture_output=True)
-                print(f"fuse {rows:>9,} rows {flags[1:]}: {time.perf_counter() - start_s:.1f} s")
+    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+        return [
+            {
+                "trajectories x steps": f"{count:,} x {length:,}",
+                "`l5in_filter`": pool.apply(_shape, (count, length, False)),
+                "`kalman_filter`": pool.apply(_shape, (count, length, True)),
+            }
+            for count, length in ((1, 1_000_000), (1, 10_000_000), (100_000, 100))
+        ]
 
 
 if __name__ == "__main__":
-    parts = {"shapes": shapes, "command": command, "peers": peers}
+    parts = {"peers": peers, "shapes": shapes}
     for part in sys.argv[1:] or parts:
-        parts[part]()
+        print(markdown(parts[part]()), end="\n\n", flush=True)

@@ -1,12 +1,14 @@
 """Commands for the benchmarks, each in a process of its own, and printing their tables."""
 
+import contextlib
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -40,6 +42,17 @@ def measure(*flags: object, quiet: bool = False, fails: bool = False) -> dict[st
         return {"wall_s": time.perf_counter() - start_s, **json.load(file)}
 
 
+def peak_mb(process: int | str = "self") -> float:
+    """The most memory that a process has held, on Linux."""
+    status = Path(f"/proc/{process}/status").read_text()
+    return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1024 / 1e6
+
+
+def model_mb(workdir: Path) -> float:
+    """The size of the files of a run's model."""
+    return sum(p.stat().st_size for p in (workdir / "model").rglob("*") if p.is_file()) / 1e6
+
+
 def train(config: str, workdir: Path, *flags: str) -> dict[str, Any]:
     """Runs or resumes `train`, unless it has finished, and gives its metrics and last cost."""
     ledger = workdir.with_name(f"{workdir.name}.cost.json")
@@ -47,13 +60,30 @@ def train(config: str, workdir: Path, *flags: str) -> dict[str, Any]:
         cost = measure(f"--config={config}", f"--workdir={workdir}", *flags)
         ledger.write_text(json.dumps(cost))
     cost = json.loads(ledger.read_text())
-    size_mb = sum(p.stat().st_size for p in (workdir / "model").rglob("*") if p.is_file()) / 1e6
-    return json.loads((workdir / "metrics.json").read_text()) | cost | {"size_mb": size_mb}
+    cost["size_mb"] = model_mb(workdir)
+    return json.loads((workdir / "metrics.json").read_text()) | cost
+
+
+@contextlib.contextmanager
+def serving(
+    model: Path, prepare: Callable[[Path], None] = lambda data: None
+) -> Iterator[tuple[subprocess.Popen, int]]:
+    """A `serve` process on loopback and its port. `prepare` may fill its data folder first."""
+    with tempfile.TemporaryDirectory() as data:
+        prepare(Path(data))
+        line = [sys.executable, _MAIN, "serve", "--port=0", f"--data={data}", f"--model={model}"]
+        with subprocess.Popen(line, stdout=subprocess.PIPE, text=True) as process:
+            try:
+                yield process, int(process.stdout.readline().rstrip("/\n").rpartition(":")[2])
+            finally:
+                process.terminate()
 
 
 def at_once(jobs: int, work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
     """Maps `work`, which starts commands, over the items. They may share one GPU."""
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    if jobs > 1:  # Otherwise they spend minutes tuning kernels against each other.
+        os.environ.setdefault("XLA_FLAGS", "--xla_gpu_enable_triton_gemm=false")
     with ThreadPoolExecutor(jobs) as pool:
         return list(pool.map(work, items))
 

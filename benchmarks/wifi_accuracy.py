@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from runs import at_once, markdown, train
+from runs import markdown, train
 
 from hytra_jax import default_config, train_locator
 from hytra_jax.datasets import load_data
@@ -44,12 +44,9 @@ def _spread(title: str, runs: Sequence[dict[str, Any]]) -> dict[str, Any]:
     return row
 
 
-def _seeds(runs: Path, name: str, variant: str, *flags: str, jobs: int = 1) -> Rows:
-    def run(seed: int) -> dict[str, Any]:
-        workdir = runs / f"{name}_{seed}"
-        return train(f"{_CONFIG}:{variant}", workdir, f"--config.seed={seed}", *flags)
-
-    return at_once(jobs, run, range(5))
+def _seeds(runs: Path, name: str, variant: str, *flags: str) -> Rows:
+    config = f"{_CONFIG}:{variant}"
+    return [train(config, runs / f"{name}_{n}", f"--config.seed={n}", *flags) for n in range(5)]
 
 
 def _best_neighbours(**source: str) -> tuple[int, dict[str, Any]]:
@@ -79,14 +76,15 @@ def sao(runs: Path) -> Rows:
 
 
 def a_prev(runs: Path) -> Rows:
-    """The paper's central claim, on its dense 64-wide HyTra-HF. It needs a GPU."""
-
-    def five(on: bool) -> dict[str, Any]:
-        flag = f"--config.model.pass_attention={on}"
-        seeds = _seeds(runs, f"a_prev_{on}", "paper_64", flag, jobs=5)
-        return _spread(f"A_prev {'on' if on else 'off'}", seeds)
-
-    return at_once(2, five, (True, False))
+    """The paper's central claim, on the heard-token twin of its 64-wide HyTra-HF."""
+    twin = "--config.model.tokens=heard", "--config.epochs=8"
+    flags = {on: f"--config.model.pass_attention={on}" for on in (True, False)}
+    return [
+        _spread(
+            f"A_prev {'on' if on else 'off'}", _seeds(runs, f"a_prev_{on}", "paper_64", *twin, flag)
+        )
+        for on, flag in flags.items()
+    ]
 
 
 def surveys(runs: Path) -> Rows:
