@@ -8,6 +8,7 @@ _BELOW_GROUND = {"b", "basement", "lg", "ug", "kg"}
 _NOISE = re.compile(r"floor|level|etage|(?<=\d)(st|nd|rd|th)|[\s_]|\.(?!\d)")
 # What is added to the number: F1 and 1F are at street level, and 1OG is one above EG.
 _ABOVE = {"": 0, "l": 0, "og": 0, "f": -1}
+_FLOOR_WORD = re.compile(r"^(floor|level|storey|etage)[ _]*", re.IGNORECASE)
 _NUMBERED = re.compile(r"([a-z]*)([+-]?\d+(?:\.\d+)?)([a-z]*)")
 
 
@@ -29,6 +30,11 @@ def floor_number(label: object) -> float | None:
     if letters in _ABOVE:
         return number + _ABOVE[letters] if number >= 0 else number
     return None
+
+
+def bare_floor(name: str) -> str:
+    """The label in a name such as `floor_2`."""
+    return _FLOOR_WORD.sub("", name)
 
 
 def floor_order(labels: Iterable[str]) -> list[str]:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import logging
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from indoor_app.tracking.layout import Floor, floors_of
 from indoor_core import geo
 from indoor_core.errors import InputError
 from indoor_core.files import PathLike
-from indoor_core.floors import floor_number
+from indoor_core.floors import bare_floor, floor_number
 from indoor_core.plan_files import find_plans, read_plan
 from indoor_core.plan_zones import Plan
 from indoor_core.recording import Recording
@@ -21,7 +20,6 @@ from indoor_core.recording_formats import find_recordings, read_recording
 from indoor_core.track import Track
 
 _log = logging.getLogger(__name__)
-_FLOOR_WORD = re.compile(r"^(floor|level|storey|etage)[ _]*", re.IGNORECASE)
 
 
 def marks_of(walk: Recording) -> Track:
@@ -70,11 +68,11 @@ def read_plans(folder: PathLike, walks: Sequence[Recording] = ()) -> dict[Floor,
     by_key = {label_key(floor): floor for floor in surveyed}
     paths: dict[Floor, Path] = {}
     for path, names in found.items():
-        names = [*names, *(_FLOOR_WORD.sub("", name) for name in names)]
+        names = [*names, *map(bare_floor, names)]
         matches = [by_key[key] for key in map(label_key, names) if key in by_key]
         if len(found) == len(surveyed) == 1:
             matches = list(surveyed)
-        matches += [_FLOOR_WORD.sub("", name) for name in names if floor_number(name) is not None]
+        matches += [bare_floor(name) for name in names if floor_number(name) is not None]
         if not matches:
             raise InputError(
                 f"{path} is named after no floor. Rename it, as in {surveyed[0] or 'F1'}"
