@@ -1,5 +1,6 @@
 """The Dash application: its page, and the callbacks that keep the page in step with the project."""
 
+import contextlib
 import functools
 import hashlib
 from pathlib import Path
@@ -103,12 +104,29 @@ def _add_callbacks(app: dash.Dash, projects: Projects, worker: Worker) -> None:
             "revision": view["revision"],
         }
 
-    chosen = {"form": "truth", "field": "chosen"}
+    recording, waypoints, chosen = (
+        {"form": "truth", "field": name} for name in ("recording", "waypoints", "chosen")
+    )
+
+    @app.callback(
+        Output(waypoints, "value"),
+        Input(recording, "value"),
+        State("session", "data"),
+        prevent_initial_call=True,
+    )
+    def pair_waypoints(item_id: str | None, session: Any) -> Any:
+        """Choosing a recording chooses the waypoints that came with it."""
+        with contextlib.suppress(InputError):
+            state = projects[session["project"]].read()
+            for item in state.of("waypoints"):
+                if item.walk == state[item_id or ""].walk:
+                    return item.id
+        return dash.no_update
 
     @app.callback(
         Output(chosen, "options"),
         Output(chosen, "value"),
-        Input({"form": "truth", "field": "waypoints"}, "value"),
+        Input(waypoints, "value"),
         State("session", "data"),
     )
     def list_waypoints(item_id: str | None, session: Any) -> tuple[list[Any], list[int]]:

@@ -40,8 +40,14 @@ def compare(
         floors, notes = [], f"No point-in-polygon score: {error}"
     # The command takes one plan for all floors.
     has_one_plan = len(plans) == len(floors) == 1 and floors[0].rows.all()
-    for number, item in enumerate(map(state.__getitem__, tracks)):
-        report(f"Scoring {item.label}", number / len(tracks))
+    items = [state[each] for each in tracks]
+    if strays := [item for item in items if item.is_of_another_walk(state[truth])]:
+        left_out = f"Left out, as of another walk: {'; '.join(item.label for item in strays)}."
+        if not (items := [item for item in items if item not in strays]):
+            raise FieldError("tracks", left_out)
+        notes = f"{left_out} {notes}"
+    for number, item in enumerate(items):
+        report(f"Scoring {item.label}", number / len(items))
         how = align if align != "auto" else "rigid" if item.kind == "odometry" else "none"
         command = ["evaluate", item.file, state[truth].file, f"--align={how}", f"--window={window}"]
         command += [f"--plan={chosen[0].file}"] if has_one_plan else []
@@ -52,7 +58,8 @@ def compare(
             errors.append(f"{item.label}: {error}")
     if rows:
         inputs = [truth, *plans, *(row["id"] for row in rows)]
-        result = {"truth": state[truth].label, "inputs": inputs, "rows": rows}
+        result: dict[str, Any] = {"truth": state[truth].label, "inputs": inputs, "rows": rows}
+        result["is_bent"] = state[truth].command[:1] == ["truth"]
         write_json(project.root / "comparison.json", result)
     message = f"Scored {len(rows)} track{'s' * (len(rows) > 1)}; see Results."
     return Outcome(message if rows else "", "\n".join(errors), "tracks", notes)

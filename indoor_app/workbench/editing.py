@@ -1,5 +1,7 @@
 """The steps that need no command: the example, drawing, walking a line, and the projection."""
 
+from typing import Any
+
 import numpy as np
 import shapely
 
@@ -9,6 +11,7 @@ from indoor_app.workbench.project import LONGEST_LABEL, FieldError, Outcome, Pro
 from indoor_app.workbench.storing import add_drawing, add_plan, add_points, add_recording, add_track
 from indoor_core.errors import InputError
 from indoor_core.floor_plan import FloorPlan
+from indoor_core.recording import Recording
 from indoor_core.simulators.gait import simulate_walk
 from indoor_core.track import Track
 
@@ -35,14 +38,22 @@ def example(project: Project) -> Outcome:
         add_plan(project, plan, f"Floor {floor}", str(floor))
     walk = demo_site.DemoSite().walk(building, floors, visits=3, seed=_EXAMPLE_SEED)
     assert walk.waypoints is not None
-    add_recording(project, walk, "Simulated walk")
-    add_track(project, "waypoints", walk.waypoints, "Waypoints")
+    recorded = add_recording(project, walk, "Simulated walk")
+    add_track(project, "waypoints", walk.waypoints, "Waypoints", walk=recorded.walk)
+    add_track(project, "truth", _true_path(walk), "True path", walk=recorded.walk)
     west_m, south_m, east_m, north_m = shapely.total_bounds(plan.polygons)
     corners_m = [(x, y) for x in (west_m + 1, east_m - 6) for y in (south_m + 1, north_m - 1)]
     add_points(project, np.array(corners_m), "Antennas")
     with project.edit() as state:
         state.name = "Simulated example" if state.name.startswith("Project ") else state.name
-    return Outcome("Loaded two floor plans, a simulated walk, its waypoints and four antennas.")
+    return Outcome(
+        "Loaded two floors, a simulated walk, its waypoints and true path, and antennas."
+    )
+
+
+def _true_path(simulated: Recording) -> Track:
+    assert simulated.truth is not None
+    return simulated.truth.take(slice(None, None, _TRUTH_STRIDE))
 
 
 def draw(project: Project, tool: str, points: list[list[float]], floor: str | None) -> Outcome:
@@ -80,13 +91,10 @@ def walk(project: Project, line: str, speed: float, placement: str, seed: int) -
     floor = None if drawn.floor is None else np.full(len(xy_m), drawn.floor, dtype=object)
     path = Track(start_s + elapsed_s, xy_m, floor=floor).tidy()
     recording = simulate_walk(path, placement=placement, seed=seed)
-    assert recording.truth is not None
     made = {"speed": speed, "placement": placement, "seed": seed, "start": start_s}
-    add_recording(project, recording, f"{drawn.label}, simulated", settings=made, inputs=[line])
-    truth = recording.truth.take(slice(None, None, _TRUTH_STRIDE))
-    item = add_track(
-        project, "truth", truth, f"{drawn.label}, walked", settings=made, inputs=[line]
-    )
+    origin: dict[str, Any] = {"settings": made, "inputs": [line]}
+    origin["walk"] = add_recording(project, recording, f"{drawn.label}, simulated", **origin).walk
+    item = add_track(project, "truth", _true_path(recording), f"{drawn.label}, walked", **origin)
     return Outcome(f"{item.label}: {item.detail}, and a simulated recording.")
 
 

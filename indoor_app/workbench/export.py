@@ -1,12 +1,10 @@
-"""The zip that holds a project, for this product and for the L5IN+ web app; and its way back."""
+"""The zip that holds a project, for this product and for the L5IN+ web app."""
 
-import contextlib
 import dataclasses
 import importlib.metadata
 import json
 import re
 import shlex
-import shutil
 import tempfile
 import zipfile
 from collections.abc import Iterator
@@ -18,14 +16,11 @@ import pandas as pd
 import shapely
 
 import indoor_core
-from indoor_app.workbench import geometry, layers
+from indoor_app.workbench import geometry
 from indoor_app.workbench.inbox import safe_name
 from indoor_app.workbench.project import (
     DRAWINGS,
-    ITEM_ID,
-    LONGEST_LABEL,
     TRACKS,
-    Item,
     Outcome,
     Project,
     State,
@@ -34,15 +29,15 @@ from indoor_app.workbench.results import read_comparison
 from indoor_app.workbench.shapes import read_item_track
 from indoor_app.workbench.worker import report
 from indoor_core.errors import InputError
-from indoor_core.files import read_json, staged
+from indoor_core.files import staged
 from indoor_core.track_files import read_points
 
-_FORMAT = "hytra-jax workbench 1"
+FORMAT = "hytra-jax workbench 1"
 _SIMULATED_COLUMN = re.compile(r"error|quality|ant\d+_(dist|azim)")
 # The fields of an item that an export carries, and their types in JSON.
-_KEPT: dict[str, Any] = {"id": str, "label": str, "floor": str | None, "crs": str | None}
-_KEPT |= {"settings": dict}
-_KEPT |= {"command": list, "inputs": list, "sensors": list, "shown": bool, "removed": bool}
+KEPT: dict[str, Any] = {"id": str, "label": str, "floor": str | None, "crs": str | None}
+KEPT |= {"settings": dict, "walk": str}
+KEPT |= {"command": list, "inputs": list, "sensors": list, "shown": bool, "removed": bool}
 
 
 def export(project: Project) -> Outcome:
@@ -50,9 +45,9 @@ def export(project: Project) -> Outcome:
     state, comparison = project.read(), read_comparison(project)
     if not state.of():
         raise InputError("There is nothing to export yet. Load some data first.")
-    items = [{name: getattr(item, name) for name in _KEPT} for item in state.items]
+    items = [{name: getattr(item, name) for name in KEPT} for item in state.items]
     version = importlib.metadata.version("hytra-jax")
-    settings = {"format": _FORMAT, "version": version, "name": state.name, "crs": state.crs}
+    settings = {"format": FORMAT, "version": version, "name": state.name, "crs": state.crs}
     lines = [[*item.command, f"--out=again/{item.id}.csv"] for item in state.items if item.command]
     with (
         staged(project.root / "downloads" / "workbench.zip") as partial,
@@ -88,7 +83,10 @@ def _original_files(project: Project, state: State) -> Iterator[tuple[str, str]]
         else:
             table = indoor_core.read_table(project.path(item))
             columns = [c for c in table.columns if _SIMULATED_COLUMN.fullmatch(str(c))]
-            extra = {str(c): table.numbers(c) for c in columns if len(table) == len(track)}
+            # The track is sorted by time, which an uploaded file need not be.
+            x = table.find("x")
+            in_order = x is not None and np.array_equal(table.numbers(x), track.xy_m[:, 0])
+            extra = {str(c): table.numbers(c) for c in columns if in_order}
         if item.kind == "fixes" and item.command:
             rate, error, users = (item.settings.get(key) for key in ("rate", "error", "users"))
             name = "sm/" + safe_name(f"sim__freq{rate}_err{error}_user{users}".replace(":", "-"))
@@ -114,47 +112,3 @@ def _original_files(project: Project, state: State) -> Iterator[tuple[str, str]]
         shapes = np.array([geometry.read_shapes(project.path(item))[0][0] for item in drawings])
         properties = [{"name": item.label, "floor": item.floor} for item in drawings]
         yield "draw/drawings.geojson", geometry.geojson(place(shapes), properties)
-
-
-def find_exports(folder: Path) -> list[Path]:
-    """The `settings.json` of each export under a folder."""
-    found = []
-    for path in folder.rglob("settings.json"):
-        with contextlib.suppress(InputError, AttributeError):
-            found += [path] if read_json(path).get("format") == _FORMAT else []
-    return found
-
-
-def restore(project: Project, path: Path) -> list[Item]:
-    """Adds an export's items under their own ids, so that its commands still hold."""
-    stored = read_json(path)
-    damaged = InputError(f"{path} is damaged. Export the project again.")
-    try:
-        rows = [{name: row[name] for name in _KEPT} for row in stored["items"]]
-        crs = stored["crs"] and geometry.parse_crs(stored["crs"]).to_string()
-    except (AttributeError, KeyError, TypeError):
-        raise damaged from None
-    if not all(isinstance(row[name], _KEPT[name]) for row in rows for name in _KEPT):
-        raise damaged
-    items = [Item(**row | {"label": row["label"][:LONGEST_LABEL]}) for row in rows]
-    for item in items:
-        words = [*item.command, *item.inputs, *item.sensors]
-        is_sound = ITEM_ID.fullmatch(item.id) and all(isinstance(word, str) for word in words)
-        if not (is_sound and (path.parent / item.file).exists()) or item.crs not in (None, crs):
-            raise damaged
-    with project.edit() as state:
-        if state.of() and state.crs != crs:
-            raise InputError("This export has another projection. Load it into a new project.")
-        state.crs = crs
-        if not state.items and state.name.startswith("Project "):
-            state.name = str(stored.get("name") or state.name)[:LONGEST_LABEL]
-        present = {item.id: item for item in state.items}
-        for item in items:
-            if item.id in present:
-                present[item.id].removed &= item.removed
-    for item in items:
-        if item.id not in present:
-            folders = path.parent / item.folder, project.root / item.folder
-            shutil.copytree(*folders, dirs_exist_ok=True)
-            present[item.id] = layers.add(project, item)
-    return [present[item.id] for item in items]

@@ -182,9 +182,11 @@ def choose(field: Field, state: State, value: Any, seen: list[str]) -> Any:
     fresh, present = [each for each in suited if each not in seen], [item.id for item in items]
     if field.kind == "items":
         return [each for each in present if each in (value or ()) or each in fresh]
-    if suited and suited[0] in fresh:
-        return suited[0]
-    return value if value in present or value is None else next(iter(suited), None)
+    if suited and (suited[0] in fresh or value not in (*present, None)):
+        # A truth that was bent from the odometry would flatter it, so the recording's own wins.
+        own = state.own_truth(state[suited[0]]) if "truth" in field.default else None
+        return own.id if own else suited[0]
+    return value if value in present else None
 
 
 def parse(form: Form, values: Mapping[str, Any], state: State) -> dict[str, Any]:

@@ -32,7 +32,7 @@ def add(project: Project, item: Item, *, unless_present: bool = False) -> Item:
     shapes, state = _describe(project, item), project.read()
     same = (item.kind, item.digest, item.floor)
     for other in state.of() if unless_present else ():
-        if (other.kind, other.digest, other.floor) == same:
+        if (other.kind, other.digest, other.floor) == same and not other.is_of_another_walk(item):
             return other
     with project.edit() as state:
         if len(state.of()) >= MAX_ITEMS:
@@ -116,7 +116,7 @@ def describe_recording(project: Project, item: Item) -> None:
     held = {"IMU": recording.imu, "WiFi": recording.scans, "5G": recording.fixes}
     item.detail = ", ".join([*(name for name in held if held[name]), duration(end_s - start_s)])
     main = project.path(item) / "sensors/acc/acc.csv" if item.sensors else project.path(item)
-    item.digest = hashlib.sha256(main.read_bytes()).hexdigest()[:16]
+    item.walk = item.digest = hashlib.sha256(main.read_bytes()).hexdigest()[:16]
 
 
 def _colour(state: State, kind: str) -> str:

@@ -14,6 +14,7 @@ from indoor_app.workbench.results import read_comparison
 from indoor_app.workbench.worker import Worker
 
 _LINKS = {"Workbench": "/", "Recorder": "/phone", "Directions": "/guide", "API": "/docs"}
+_LOST = "The server does not answer. Finished steps are saved: start it again to carry on."
 _TOOLS = ("antennas", "waypoints", "line", "polygon", "markers")
 _PANES = ("plan", "band", "area", "dots", "line", "pin", "antenna")  # From the bottom up.
 
@@ -58,6 +59,7 @@ def page(projects: Projects, worker: Worker, has_model: bool) -> html.Div:
                 role="status",
                 hidden=True,
             ),
+            html.Div(_LOST, id="lost", role="alert", hidden=True),
         ]
     )
 
@@ -220,7 +222,7 @@ def _map() -> html.Section:
                 [
                     html.Div([html.Span("Draw", className="muted"), *tools], className="row tools"),
                     html.Div(drawing, className="row drawing"),
-                    button("Fit", "fit"),
+                    button("Fit", "fit", "all"),
                 ],
                 className="row toolbar",
             ),

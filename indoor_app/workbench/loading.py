@@ -1,36 +1,35 @@
 """Turns uploaded files into items, with the readers that the commands use."""
 
-import contextlib
-import dataclasses
 import functools
 import re
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import shapely
 
 import indoor_core
 from indoor_app.workbench import geometry, inbox, layers
-from indoor_app.workbench.export import find_exports, restore
 from indoor_app.workbench.project import SITE_DEG, Item, Outcome, Project, State
+from indoor_app.workbench.restoring import find_exports, restore
+from indoor_app.workbench.sensor_files import load_sensor, sensor_of
 from indoor_app.workbench.storing import add_drawing, add_plan, add_points, add_recording, add_track
 from indoor_app.workbench.worker import report
 from indoor_core import geo
 from indoor_core.errors import InputError
 from indoor_core.floor_plan import FloorPlan
-from indoor_core.floors import floor_number
+from indoor_core.floors import bare_floor, floor_number
 from indoor_core.plan_files import find_plans
 from indoor_core.recording_formats import side_tables
-from indoor_core.tables import read_header, read_table
+from indoor_core.tables import read_table
 from indoor_core.track import Track
-from indoor_core.track_files import read_points
+from indoor_core.track_files import points_of
 
 MAX_TRAJECTORIES = 50
 _MOST_ERRORS = 3
 _TABLES = (".csv", ".tsv", ".txt", ".tum")
-_FLOOR_WORD = re.compile(r"^(floor|level|storey|etage)[ _]*", re.IGNORECASE)
 # What the name of a table, or of its folder, says that it is. These cover the L5IN+ web app's.
 _NAMES = {
     "waypoints": "waypoint",
@@ -58,7 +57,7 @@ def upload(project: Project, kind: str, folder: str, floor: str = "") -> Outcome
             except InputError as error:
                 errors.append(str(error))
         if not work:
-            errors.append("Nothing here can be read. docs/workbench.md lists the files that can.")
+            errors.append("Nothing here can be read. Each field says which files it takes.")
     except InputError as error:
         errors.append(str(error))
     if more := errors[_MOST_ERRORS:]:
@@ -101,49 +100,70 @@ def _sort(root: Path, kind: str, floor: str) -> Iterator[tuple[Loader, Path]]:
         return
     files = sorted(path for path in root.rglob("*") if path.is_file())
     if kind in ("project", "plan"):
-        plans = {p: names for p, names in find_plans(root).items() if p.suffix.endswith("json")}
-        for path in plans or (files if kind == "plan" else ()):
+        plans = {p: names for p, names in find_plans(root).items() if _is_json(p)}
+        # A plan too broken to be found must be named all the same.
+        meant = [p for p in files if p.parent == root or p.suffix.lower() == ".geojson"]
+        meant = [p for p in meant if kind == "plan" and p.name != "floor_info.json"]
+        for path in dict.fromkeys([*plans, *meant]):
             if path.parent.name != "draw":
                 names = [name for name in plans.get(path, ()) if floor_number(name) is not None]
-                label = floor or (_FLOOR_WORD.sub("", names[0]) if names else None)
+                label = floor or (bare_floor(names[0]) if names else None)
                 yield functools.partial(_load_plan, floor=label), path
     if kind == "project":
         yield from ((_load_drawings, path) for path in files if path.match("draw/*.geojson"))
     recordings = []
     if kind in ("project", "recording"):
-        sensors = {path: sensor for path in files if (sensor := _sensor_of(path))}
+        sensors = {path: sensor for path in files if (sensor := sensor_of(path))}
         for path, sensor in sensors.items():
-            yield functools.partial(_load_sensor, sensor=sensor), path
+            yield functools.partial(load_sensor, sensor=sensor), path
         found = indoor_core.find_recordings(root)
         recordings = [p for p in found if not any(file.is_relative_to(p) for file in sensors)]
         if kind == "recording" and not (sensors or recordings):
             recordings = files[:1]  # Its reader says what is wrong with it.
         yield from ((_load_recording, path) for path in recordings)
     for path in files if kind not in ("plan", "recording") else ():
-        named = f"{path.parent.name}/{path.name}".lower()
-        guess = next((name for name in _NAMES if re.search(_NAMES[name], named)), "")
+        guess = _kind_by_name(path.relative_to(root))
         is_table = path.suffix.lower() in _TABLES
         is_part = path in recordings or (recordings and side_tables.belongs_to_another(path))
         if kind != "project" or (guess and is_table and not is_part):
             yield functools.partial(_load_table, kind=guess if kind == "project" else kind), path
 
 
+def _is_json(path: Path) -> bool:
+    return path.suffix.lower() in (".geojson", ".json")
+
+
+def _kind_by_name(path: Path) -> str:
+    """A file's own name counts before its folder's, unless that is one of the web app's."""
+    names = [part.lower() for part in path.parts[::-1]]
+    if path.parent.name in ("waypoints", "antennas", "groundtruth"):
+        del names[0]
+    return next((k for name in names[:2] for k in _NAMES if re.search(_NAMES[k], name)), "")
+
+
+def _level(properties: Mapping[str, Any]) -> str:
+    """The floor that a feature names, if any."""
+    for key, value in properties.items():
+        if key.lower() in ("floor", "level") and isinstance(value, str | int | float):
+            return str(value).strip().removesuffix(".0")
+    return ""
+
+
 def _load_plan(project: Project, path: Path, floor: str | None) -> list[Item]:
-    if path.suffix.lower() not in (".geojson", ".json"):
+    if not _is_json(path):
         raise InputError(f"{path} is not GeoJSON. Export the plan as .geojson.")
     crs = project.read().crs
     plan = FloorPlan.from_geojson(path, crs)
     if plan.crs is None and (source := geometry.declared_projection(path)):
         polygons, crs = geometry.into_project(plan.polygons, source, crs)
         plan = FloorPlan(polygons, plan.properties, crs)
-    levels = [values.get("floor", values.get("level")) for values in plan.properties]
-    if all(isinstance(level, str | int) for level in levels) and (
-        len(set(levels)) > 1 or not floor
-    ):
-        floors = np.array(levels, dtype=str)
-    else:
-        floors = np.full(len(levels), floor or "")
-    items = []
+    levels = list(map(_level, plan.properties))
+    named = set(levels) - {""}
+    if all(floor_number(level) is None for level in named):  # Such as "floor": "carpet".
+        named = set()
+    if len(named) < 2:
+        levels = [floor or next(iter(named), "")] * len(levels)
+    items, floors = [], np.array(levels)
     for level in dict.fromkeys(floors.tolist()):
         rows = np.flatnonzero(floors == level)
         part = FloorPlan(plan.polygons[rows], tuple(plan.properties[n] for n in rows), plan.crs)
@@ -160,25 +180,21 @@ def _load_drawings(project: Project, path: Path) -> list[Item]:
         shapes, crs = geometry.into_project(shapes, lon_lat, project.read().crs)
     else:
         crs = None
-    labels = [str(values.get("name") or path.stem) for values in properties]
-    return [add_drawing(project, *pair, crs=crs) for pair in zip(shapes, labels, strict=True)]
+    return [
+        add_drawing(
+            project, shape, str(said.get("name") or path.stem), crs=crs, floor=_level(said) or None
+        )
+        for shape, said in zip(shapes, properties, strict=True)
+    ]
 
 
 def _load_table(project: Project, path: Path, kind: str) -> list[Item]:
     table = read_table(path)
-    in_degrees = table.find(*geo.LAT_NAMES) is not None and table.find("x") is None
-    crs = project.read().crs
-    if in_degrees and crs is None:
-        degrees = table.numbers([table.require(*geo.LON_NAMES), table.require(*geo.LAT_NAMES)])
-        crs = geo.utm_crs(degrees) if geo.could_be_degrees(degrees) and len(degrees) else None
-    converted = crs if in_degrees else None
     if kind == "antennas":
-        return [add_points(project, read_points(path, crs), path.stem, crs=converted)]
+        xy_m, crs = points_of(table, project.read().crs)
+        return [add_points(project, xy_m, path.stem, crs=crs)]
     if kind == "waypoints":
-        waypoints = indoor_core.read_waypoints(path)
-        if in_degrees and waypoints.crs is None:
-            waypoints = dataclasses.replace(waypoints, xy_m=read_points(path, crs), crs=converted)
-        return [add_track(project, kind, waypoints, path.stem)]
+        return [add_track(project, kind, indoor_core.read_waypoints(path), path.stem)]
     tracks = indoor_core.read_tracks(path, simultaneous=kind != "truth")
     if len(tracks) > MAX_TRAJECTORIES:
         raise InputError(f"{path} has {len(tracks)} trajectories; the limit is {MAX_TRAJECTORIES}.")
@@ -186,7 +202,7 @@ def _load_table(project: Project, path: Path, kind: str) -> list[Item]:
         kind = "fixes"
     elif kind == "track" and tracks[0].step_cov_m2 is not None:
         kind = "odometry"
-    if len(tracks) == 1 and not in_degrees:  # As it is, so that a simulator's columns survive.
+    if len(tracks) == 1 and not tracks[0].crs:  # As it is, so that a simulator's columns survive.
         item = Item.new(kind, path.stem)
         project.path(item).parent.mkdir(parents=True)
         shutil.copyfile(path, project.path(item))
@@ -203,45 +219,5 @@ def _load_recording(project: Project, path: Path) -> list[Item]:
         if kind == "waypoints" and side_tables.has_waypoints(path):  # Those without times too.
             track = indoor_core.read_waypoints(side_tables.beside(path, kind))
         if track:
-            items.append(add_track(project, kind, track, f"{name}, {kind}"))
+            items.append(add_track(project, kind, track, f"{name}, {kind}", walk=items[0].walk))
     return items
-
-
-def _sensor_of(path: Path) -> str | None:
-    """Which sensor a file of the L5IN+ web app holds. Only its name tells them apart."""
-    named = re.findall("acc|gyr|mag|bar", f"{path.parent.name}/{path.stem}".lower())
-    if named and path.suffix.lower() == ".csv":
-        with contextlib.suppress(InputError):
-            if list(read_header(path).columns) in (["timestamp", *"xyz"], ["timestamp", "bar"]):
-                return path.parent.name if path.parent.name in named else named[-1]
-    return None
-
-
-def _load_sensor(project: Project, path: Path, sensor: str) -> list[Item]:
-    """Adds the file to the recording of its time, so that sensors can come one by one."""
-    table = read_table(path)
-    time_s = table.times_s("timestamp")
-    table.numbers(table.columns[1:])
-    if not np.isfinite(time_s).any():
-        raise InputError(f"{path} has no readings.")
-    span_s = [float(np.nanmin(time_s)), float(np.nanmax(time_s))]
-    known = [i for i in project.read().of("recording") if i.sensors and i.overlaps(span_s)]
-    item = known[-1] if known else Item.new("recording", path.stem, span_s=span_s)
-    copy = project.root / item.folder / f"recording/sensors/{sensor}/{sensor}.csv"
-    if sensor in item.sensors:
-        if copy.read_bytes() == path.read_bytes():
-            return [item]
-        raise InputError(f"{item.label} has another {sensor} file for that time. Remove it first.")
-    copy.parent.mkdir(parents=True, exist_ok=True)
-    shutil.copyfile(path, copy)
-    item.sensors.append(sensor)
-    if not known:
-        return [layers.add(project, item)]
-    try:
-        layers.describe_recording(project, item)
-    except InputError as error:
-        copy.unlink()
-        raise InputError(f"{path} does not fit {item.label}: {error}") from None
-    with project.edit() as state:
-        state.items = [item if other.id == item.id else other for other in state.items]
-    return [item]

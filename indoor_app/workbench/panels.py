@@ -1,15 +1,14 @@
-"""The parts of the page that follow the project: progress, messages, layers and results."""
+"""The parts of the page that follow the project: progress, messages, layers and the map."""
 
-import html as markup
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import dash_leaflet as dl
-from dash import dcc, html
+from dash import html
 
-from indoor_app.workbench import forms
+from indoor_app.workbench import forms, scoreboard
 from indoor_app.workbench.project import KINDS, SITE_DEG, Item, Projects, State
-from indoor_app.workbench.results import CHARTS, METRES, SHARES
 
 STEPS = {
     "data": "Data",
@@ -70,8 +69,18 @@ def progress(state: State, comparison: Comparison) -> dict[str, str]:
 
 
 def focus(state: State, item_id: str | None = None) -> list[list[float]] | None:
-    """The bounds of one item, or of the newest on the map together with those near it."""
-    items = [item for item in state.of() if (item.id == item_id if item_id else item.shown)]
+    """The bounds of one item or of `all`. Unasked, a short walk in a large plan fills the map."""
+    shown = [item for item in state.of() if item.shown]
+    if item_id not in (None, "all"):
+        return _bounds([item for item in state.of() if item.id == item_id])
+    whole, walks = _bounds(shown), _bounds([item for item in shown if item.span_s])
+    if whole and walks and not item_id and shown[-1].kind != "plan":
+        return walks if math.dist(*walks) < math.dist(*whole) / 4 else whole
+    return whole
+
+
+def _bounds(items: list[Item]) -> list[list[float]] | None:
+    """Of the newest item together with those near it."""
     if not (boxes := [item.bounds_deg for item in items if item.bounds_deg]):
         return None
     small = [box for box in boxes if max(box[2] - box[0], box[3] - box[1]) < SITE_DEG]
@@ -124,7 +133,7 @@ def parts(
     yield "shapes", {"children": shapes}
     empty = html.P("What you load and make is listed here.", className="muted")
     yield "layers", {"children": [_layer(item) for item in reversed(state.of())] or empty}
-    yield "results", {"children": _results(comparison)}
+    yield "results", {"children": scoreboard.results(comparison)}
 
 
 def _floor(state: State, wanted: str | None) -> str | None:
@@ -169,7 +178,7 @@ def _layer(item: Item) -> html.Div:
             button(
                 swatch, "show", item.id, "eye", disabled=not drawn, title="Show or hide", **shown
             ),
-            button(text, "fit", item.id, "name", title=item.notes or item.label),
+            button(text, "fit", item.id, "name", title=f"{item.label}\n{item.notes}".strip()),
             button("\N{MULTIPLICATION SIGN}", "remove", item.id, "remove", **remove),
         ],
         className="layer",
@@ -182,61 +191,3 @@ def _street(shown: bool, hint: str, possible: bool) -> html.Div:
     eye = button(html.Span(className="swatch street"), "street", "", "eye", **marks)
     text = [html.B("Street map"), html.Span(hint, className="muted")]
     return html.Div([eye, html.Div(text, className="name")], className="layer")
-
-
-def _results(comparison: Comparison) -> list[Any]:
-    if comparison is None:
-        text = "Step 5 puts the errors here: a table, their distribution and their course in time."
-        return [html.H2("Results"), html.P(text, className="muted")]
-    rows = comparison["rows"]
-    shares = {key: SHARES[key] for key in SHARES if any(key in row["scores"] for row in rows)}
-    titles = ["Track", *METRES.values(), *shares.values(), "Truth scored"]
-    body = [html.Tr(_cells(row, list(shares))) for row in rows]
-    table = [html.Thead(html.Tr([html.Th(title) for title in titles])), html.Tbody(body)]
-    options: Any = {"displayModeBar": False, "responsive": True}
-    size = {"height": 210}
-    charts = [dcc.Graph(figure=_chart(rows, which), config=options, style=size) for which in CHARTS]
-    return [
-        html.H2(f"Error in metres against {comparison['truth']}"),
-        html.Div(html.Table(table, className="table"), className="scroll"),
-        html.Div(charts, className="charts"),
-    ]
-
-
-def _cells(row: Mapping[str, Any], shares: list[str]) -> list[Any]:
-    scores = row["scores"]
-    values = [(scores.get(key), ".2f") for key in METRES] + [(scores.get(k), ".0%") for k in shares]
-    values.append((scores["matched"] / scores["total"], ".0%"))
-    texts = ["\N{EN DASH}" if value is None else format(value, style) for value, style in values]
-    swatch = html.Span(className="swatch", style={"color": row["colour"]})
-    return [html.Th([swatch, row["label"]]), *map(html.Td, texts)]
-
-
-def _chart(rows: list[dict[str, Any]], which: str) -> dict[str, Any]:
-    title, *axes = CHARTS[which]
-    x_axis, y_axis = (
-        {"title": {"text": text, "standoff": 6}, "rangemode": "tozero", "gridcolor": "#e8ebf0"}
-        | {"zerolinecolor": "#c5ccd7"}
-        for text in axes
-    )
-    lines = [
-        {
-            "x": row[which][0],
-            "y": row[which][1],
-            "name": markup.escape(row["label"], quote=False),  # Plotly takes it as HTML.
-            "mode": "lines",
-            "line": {"color": row["colour"], "width": 2 if which == "cdf" else 1.3},
-        }
-        for row in rows
-    ]
-    return {
-        "data": lines,
-        "layout": {
-            "title": {"text": title, "x": 0, "font": {"size": 13, "weight": 600}},
-            "xaxis": x_axis,
-            "yaxis": y_axis,
-            "font": {"family": "system-ui, sans-serif", "size": 12, "color": "#1c2430"},
-            "margin": {"l": 48, "r": 8, "t": 30, "b": 40},
-            "showlegend": False,  # The table above is the legend.
-        },
-    }

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import os
 import re
 import secrets
 import shutil
@@ -18,6 +19,7 @@ from indoor_core.floors import floor_order
 
 MAX_ITEMS = 300
 LONGEST_LABEL = 80
+_UNIX_S = 1e9  # Later times are dates, and earlier ones count from some start.
 SITE_DEG = 0.02  # About 2 km: no site is larger.
 KINDS = {
     "plan": "Floor plan",
@@ -65,6 +67,14 @@ class Outcome(NamedTuple):
     notes: str = ""
     download: str = ""
 
+    @classmethod
+    def failed(cls, error: InputError | OSError) -> "Outcome":
+        """A user's mistake, or a disk that is full or read-only."""
+        if isinstance(error, OSError):
+            cause = os.strerror(error.errno) if error.errno else error
+            return cls(error=f"The server cannot save that: {cause}. Earlier work is kept.")
+        return cls(error=str(error), field=getattr(error, "name", ""))
+
 
 @dataclass
 class Item:
@@ -77,6 +87,7 @@ class Item:
         settings: The values of the form that made it.
         command: The arguments of `hytra` that make it again.
         inputs: The ids of what it was made from.
+        walk: The digest of the recording that it came with or was made from.
         sensors: For a recording that came as one file a sensor, those that have arrived.
         crs: The projection that it was converted into, if it was.
         detail: A few words on its content.
@@ -97,6 +108,7 @@ class Item:
     settings: dict[str, Any] = field(default_factory=dict)
     command: list[str] = field(default_factory=list)
     inputs: list[str] = field(default_factory=list)
+    walk: str = ""
     sensors: list[str] = field(default_factory=list)
     crs: str | None = None
     detail: str = ""
@@ -140,6 +152,14 @@ class Item:
         ours = self.span_s
         return bool(ours and span_s and ours[0] <= span_s[1] and span_s[0] <= ours[1])
 
+    def is_of_another_walk(self, other: "Item") -> bool:
+        """Times alone do not tell: two phones may share a walk, and two walks both begin at 0 s."""
+        if not (self.span_s and other.span_s and self.walk and other.walk):
+            return False
+        return self.walk != other.walk and not (
+            self.span_s[0] > _UNIX_S and self.overlaps(other.span_s)
+        )
+
 
 @dataclass
 class State:
@@ -168,6 +188,11 @@ class State:
             if item.id == item_id:
                 return item
         raise InputError("Something that you chose has been removed. Choose again.")
+
+    def own_truth(self, item: Item) -> Item | None:
+        """The truth that came with the item's recording, and so owes nothing to its odometry."""
+        own = (t for t in self.of("truth") if item.walk and t.walk == item.walk and not t.command)
+        return next(own, None)
 
     @property
     def floors(self) -> list[str]:
@@ -205,13 +230,16 @@ class Project:
 
     def tidy(self) -> None:
         """Deletes what nothing needs: removed items, and the files of steps that failed."""
-        with self.edit() as state:
-            needed = {item.id for item in state.of()}
-            for item in reversed(state.items):
-                needed |= set(item.inputs) if item.id in needed else set()
-            state.items = [item for item in state.items if item.id in needed]
-        for folder in self.root.glob("files/*"):
-            if folder.name not in needed:
+        state = self.read()
+        needed = {item.id for item in state.of()}
+        for item in reversed(state.items):
+            needed |= set(item.inputs) if item.id in needed else set()
+        # It writes only if it must, so that it can free a full disk.
+        if any(item.id not in needed for item in state.items):
+            with self.edit() as state:
+                state.items = [item for item in state.items if item.id in needed]
+        for folder in [*self.root.glob("files/*"), *self.root.glob("downloads/.partial-*")]:
+            if folder.is_dir() and folder.name not in needed:
                 shutil.rmtree(folder)
                 self.view(folder.name).unlink(missing_ok=True)
 
@@ -231,8 +259,12 @@ class Projects:
         return sorted(path.parent.name for path in self.root.glob("*/project.json"))
 
     def names(self) -> dict[str, str]:
-        """Each project's name by its id."""
-        return {project_id: self[project_id].read().name for project_id in self._ids()}
+        """Each project's name by its id. One that is damaged does not keep the others shut."""
+        names = {}
+        for project_id in self._ids():
+            with contextlib.suppress(InputError):
+                names[project_id] = Project(self.root / project_id).read().name
+        return dict(sorted(names.items(), key=lambda pair: pair[1].casefold()))
 
     def create(self) -> str:
         """Starts an empty project and opens it."""
@@ -248,7 +280,9 @@ class Projects:
 
     def current(self) -> str:
         """The id of the project that was opened last."""
-        if not (ids := self._ids()):
+        if not (ids := list(self.names())):
             return self.create()
-        last = read_json(path) if (path := self.root / "current.json").is_file() else None
-        return last if last in ids else ids[0]
+        with contextlib.suppress(InputError, FileNotFoundError):
+            if (last := read_json(self.root / "current.json")) in ids:
+                return last
+        return ids[0]

@@ -44,8 +44,9 @@ def routes(projects: Projects, worker: Worker, model_dir: Path | None) -> flask.
     shutil.rmtree(incoming, ignore_errors=True)
 
     @api.errorhandler(InputError)
-    def refuse(error: InputError) -> ResponseReturnValue:
-        return {"outcome": Outcome(error=str(error), field=getattr(error, "name", ""))._asdict()}
+    @api.errorhandler(OSError)
+    def refuse(error: InputError | OSError) -> ResponseReturnValue:
+        return {"outcome": Outcome.failed(error)._asdict()}
 
     @api.errorhandler(RequestEntityTooLarge)
     def too_large(_: RequestEntityTooLarge) -> ResponseReturnValue:

@@ -76,12 +76,10 @@ def _placed(project: Project, item: Item, odometry: Track) -> Track:
     """Odometry has a frame of its own, so it is fitted rigidly to a track of the same walk."""
     state, span_s = project.read(), odometry.time_s[[0, -1]].tolist()
     others = [o for kind in _ANCHORS for o in reversed(state.of(kind)) if o.overlaps(span_s)]
-    # Several walks may all begin at 0 s. Those that came with the recording bear its name.
-    names = tuple(f"{made.label}, " for made in state.items if made.id in item.inputs)
     others.sort(
-        key=lambda o: set(o.inputs).isdisjoint(item.inputs) and not o.label.startswith(names)
+        key=lambda other: (other.walk != item.walk, _ANCHORS.index(other.kind), bool(other.command))
     )
-    for other in others:
+    for other in itertools.filterfalse(item.is_of_another_walk, others):
         ours, theirs = match_times(odometry, read_item_track(project, other))
         if len(theirs) > 1:
             moved = fit_alignment(ours.xy_m, theirs.xy_m, "rigid").apply(odometry)

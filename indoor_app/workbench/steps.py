@@ -51,7 +51,11 @@ def truth(
     table = f"{item.folder}/waypoints.csv"
     indoor_core.write_tracks(marks.take(np.array(rows)), project.root / table)
     flags = {"waypoints": table, "steps": method == "steps"} | _model_flag(method)
-    return _run(project, item, ["truth", state[recording].file], flags, model)
+    outcome = _run(project, item, ["truth", state[recording].file], flags, model)
+    if own := state.own_truth(item):
+        kept = f"The next steps keep to {own.label}, which came with the recording."
+        return outcome._replace(notes=f"{outcome.notes} {kept}")
+    return outcome
 
 
 def simulate(project: Project, truth: str, antennas: list[str], **flags: Any) -> Outcome:
@@ -81,7 +85,8 @@ def odometry(
 def fuse(project: Project, fixes: str, odometry: str | None, **flags: Any) -> Outcome:
     """`hytra fuse`."""
     state = project.read()
-    label = "Fused" + (", fixes only" if odometry is None else "") + ", online" * flags["online"]
+    label = ("Fused" if odometry else "Filtered") + " online" * flags["online"]
+    label += f": {state[fixes].label}"
     item = Item.new("fused", label, settings=flags, inputs=[*filter(None, [fixes, odometry])])
     files = {"fixes": state[fixes].file, "odometry": odometry and state[odometry].file}
     return _run(project, item, ["fuse"], files | flags)
@@ -106,7 +111,12 @@ def _run(
     given = {k: value for k, value in flags.items() if value is not None and value is not False}
     item.command = words + [f"--{k}" if v is True else f"--{k}={v}" for k, v in given.items()]
     argv = [f"--model={model}" if word == "--model=MODEL" else word for word in item.command]
-    labels = {other.id: other.label for other in project.read().items}
+    state = project.read()
+    first, *others = map(state.__getitem__, item.inputs)
+    for other in filter(first.is_of_another_walk, others):
+        raise InputError(f"{first.label} and {other.label} are of different walks. Choose again.")
+    item.walk = next((each.walk for each in (first, *others) if each.walk), "")
+    labels = {other.id: other.label for other in state.items}
     labels[item.id] = labels[item.inputs[-1]]
 
     def named(text: str) -> str:
@@ -126,4 +136,5 @@ def _run(
         logging.getLogger().removeHandler(notes)
     report("Drawing the track", 0.9)
     layers.add(project, item)
-    return Outcome(f"{item.label}: {item.detail}.", notes=item.notes)
+    brief = re.sub(r" Noise: .*?\.(?= [A-Z]|$)", "", item.notes)  # The layer's tooltip has all.
+    return Outcome(f"{item.label} ({item.detail}).", notes=brief)

@@ -126,9 +126,9 @@ def run_step(step: str, project: Project, arguments: dict[str, Any]) -> Outcome:
     try:
         call = getattr(importlib.import_module(f"{__package__}.{module}"), function)
         outcome = call(project, **arguments)
-    except InputError as error:
-        text = str(error).replace(f"{project.root}/", "")
-        outcome = Outcome(error=text, field=getattr(error, "name", ""))
+    except (InputError, OSError) as error:
+        outcome = Outcome.failed(error)
+        outcome = outcome._replace(error=outcome.error.replace(f"{project.root}/", ""))
     except Exception as error:
         _log.exception("The step %s failed.", step)
         outcome = Outcome(error=f"That failed ({type(error).__name__}); see the server's log.")

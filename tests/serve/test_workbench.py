@@ -1,5 +1,6 @@
 """The workbench's files and steps, without a browser."""
 
+import errno
 import io
 import json
 import shlex
@@ -13,7 +14,7 @@ import pytest
 import shapely
 
 import indoor_core
-from indoor_app.workbench import create_workbench, forms, geometry, inbox
+from indoor_app.workbench import create_workbench, forms, geometry, inbox, layers
 from indoor_app.workbench.project import FieldError, Projects
 from indoor_app.workbench.results import read_comparison
 from indoor_app.workbench.worker import Job, Worker, run_step
@@ -169,6 +170,87 @@ def test_each_floor_is_scored_against_its_own_plan(bench):
     assert (row["scores"]["point_in_polygon"], row["time"][1]) == (0.75, [2, 2, 2, 2])
     bench.step("editing.remove", item=row["id"])
     assert read_comparison(bench.project) is None
+
+
+def test_the_example_is_scored_against_its_true_path(bench):
+    bench.form("example")
+    (true,) = bench.items("truth")
+    assert "keep to True path" in bench.form("truth", method="steps").notes
+    bent = bench.items("truth")[-1]
+    bench.form("simulate")
+    bench.form("compare")
+    comparison = read_comparison(bench.project)
+    assert bench.items("fixes")[0].inputs[0] == comparison["inputs"][0] == true.id
+    assert not comparison["is_bent"]
+    bench.form("compare", truth=bent.id)
+    assert read_comparison(bench.project)["is_bent"]
+
+
+def test_walks_that_both_begin_at_zero_are_not_mixed(bench):
+    for name, north_m in (("a", 0), ("b", 9)):
+        imu = "".join(f"{n / 50},0,{north_m / 99},9.8,0,0,0.1\n" for n in range(200))
+        path = "time,x,y\n" + "".join(f"{t},{t},{north_m}\n" for t in range(4))
+        files = {f"{name}.csv": "time,acc_x,acc_y,acc_z,gyro_x,gyro_y,gyro_z\n" + imu}
+        files |= {f"{name}.truth.csv": path, f"{name}.waypoints.csv": path}
+        assert not bench.upload("recording", files).error
+        bench.form("simulate")
+    assert "another walk: 5G fixes, 1 m, 1 Hz." in bench.form("compare").notes
+    (row,) = read_comparison(bench.project)["rows"]
+    assert row["id"] == bench.items("fixes")[1].id
+    mixed = {"recording": bench.items("recording")[0].id, "waypoints": bench.items()[-3].id}
+    assert "different walks" in bench.step("steps.truth", **mixed, chosen=[], method="steps").error
+
+
+def test_a_plans_features_name_their_floors(bench):
+    document = json.loads(plan([shapely.box(0, 0, 9, n) for n in (5, 6, 7)]))
+    for feature, level in zip(document["features"], (0.0, 1.0, None), strict=True):
+        feature["properties"] = {"Level": level}
+    files = {"site.geojson": json.dumps(document), "cut.geojson": '{"type": "Feat'}
+    files["yard.geojson"] = plan([shapely.box(0, 0, 20, 20)], floor="gravel")
+    assert "cut.geojson is not valid JSON" in bench.upload("plan", files).error
+    assert [item.floor for item in bench.items()] == ["0", "1", None, None]
+
+
+def test_a_tables_own_name_counts_before_its_folders(bench):
+    files = {"antenna test/track.csv": LINE, "waypoints/track1.csv": LINE}
+    bench.upload("project", {"all.zip": zipped(files)})
+    assert [item.kind for item in bench.items()] == ["track", "waypoints"]
+
+
+def test_an_export_keeps_each_error_with_its_row(bench):
+    bench.upload("track", {"f.csv": "time,x,y,error,quality\n1,1,0,10,1\n0,0,0,20,1\n"})
+    text = bench.export().read(f"trajectories/{bench.items()[0].id}.csv")
+    rows = pd.read_csv(io.BytesIO(text), sep=" ")
+    assert list(rows["x"]) == [0, 1] and list(rows.get("error", [20, 10])) == [20, 10]
+
+
+def test_an_upload_cannot_put_code_into_the_next_exports_commands(bench, tmp_path):
+    bench.upload("truth", {"good.csv": LINE})
+    bench.form("simulate")
+    archive = bench.export()
+    files = {name: archive.read(name) for name in archive.namelist()}
+    files["settings.json"] = files["settings.json"].replace(b"--seed=0", b"--plugin=files/x.py")
+    assert "damaged" in Bench(tmp_path).upload("project", files).error
+
+
+def test_a_full_disk_is_named_and_costs_nothing(bench, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "")
+
+    bench.upload("truth", {"good.csv": LINE})
+    before = sorted(bench.project.root.rglob("*"))
+    monkeypatch.setattr(layers, "staged", full)
+    monkeypatch.setattr("indoor_app.workbench.project.write_json", full)
+    assert "No space left" in bench.upload("track", {"t.csv": LINE}).error
+    assert sorted(bench.project.root.rglob("*")) == before
+    client = create_workbench(bench.root, None).test_client()
+    assert "No space left" in client.post("/workbench/projects", json={}).json["outcome"]["error"]
+
+
+def test_a_damaged_project_does_not_keep_the_others_shut(bench):
+    projects = Projects(bench.project.root.parent)
+    (projects[projects.create()].root / "project.json").write_text("")
+    assert projects.current() == bench.project.root.name
 
 
 def test_the_web_apps_sensor_files_may_come_one_by_one(bench):

@@ -181,7 +181,7 @@ def test_the_example_on_a_phone_survives_a_reload_and_a_restart(page, served, se
     expect(page.get_by_label("Remove Drawn markers")).to_have_count(0)
     settle(page)
     layers = page.locator("#layers .name").all_inner_texts()
-    assert len(layers) == 10
+    assert len(layers) == 11
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
 
     def check_page():
@@ -191,8 +191,11 @@ def test_the_example_on_a_phone_survives_a_reload_and_a_restart(page, served, se
         expect(page.get_by_label("Show Antennas")).to_have_attribute("aria-pressed", "false")
         expect(page.locator("path.shape-plan")).to_have_count(18)
 
+    address = page.url
+    page.request.post(f"{served.url}/workbench/projects", data={})  # As another tab would.
     page.reload()
     check_page()
+    assert page.url == address
     expect(page.locator("path.shape-fixes")).to_have_count(1)
     page.click("#floors [data-value='1']")
     expect(page.locator("path.shape-fixes")).to_have_count(0)
@@ -200,7 +203,12 @@ def test_the_example_on_a_phone_survives_a_reload_and_a_restart(page, served, se
     with serve(tmp_path) as restarted:
         page.goto(restarted.url)
         check_page()
+        assert not page.problems
+        restarted.process.kill()
+        page.click("#floors [data-value='2']")
+        expect(page.locator("#lost")).to_be_visible()
         page.goto("about:blank")
+        page.problems.clear()
 
 
 def test_the_street_map_is_fetched_only_when_asked_for(page, served, tmp_path):

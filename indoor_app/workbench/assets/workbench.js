@@ -17,6 +17,7 @@
   let revision = 0;
   let askedAt = null; // One refresh at a time, so that an old answer cannot overtake a new one.
   let stale = false;
+  let watch;
   let answered = null; // The form whose message is on its way.
 
   function refresh() {
@@ -24,8 +25,23 @@
     if (!stale) {
       askedAt = Date.now();
       set("view", { data: { ...structuredClone(view), revision: ++revision } });
+      clearTimeout(watch);
+      watch = setTimeout(watchServer, 1000);
     }
     showProgress();
+  }
+
+  // The server writes every other message, so only the page can say that the server has gone.
+  async function watchServer() {
+    if (askedAt === null) return;
+    const notice = document.getElementById("lost");
+    const wasLost = !notice.hidden;
+    notice.hidden = await fetch("/static/base.css", { cache: "no-store" }).then(({ ok }) => ok, () => false);
+    watch = setTimeout(watchServer, 1000);
+    if (wasLost && notice.hidden) {
+      askedAt = null;
+      refresh();
+    }
   }
 
   const shownFloor = () => document.querySelector("#floors [aria-pressed=true]")?.dataset.value ?? null;
@@ -62,7 +78,7 @@
         showProgress();
       }
     } catch (error) {
-      status = { outcome: { error: `The server did not take that: ${error.message}` } };
+      status = { outcome: { error: `That did not get through (${error.message}). Try it again.` } };
     }
     const { outcome } = status;
     running.delete(key);
@@ -98,7 +114,7 @@
       };
       request.onload = () => resolve(request.response);
       request.onabort = () => resolve({ outcome: { error: "Cancelled." } });
-      request.onerror = () => reject(new Error("the upload broke off. To send a folder, zip it."));
+      request.onerror = () => reject(new Error("the upload broke off; a folder must be zipped"));
       request.send(body);
     };
     if (files.length) follow(form, () => new Promise(send));
@@ -123,12 +139,18 @@
     document.getElementById("hint").textContent = tool && `${HINTS[tool]} ${points.length} so far.`;
   }
 
-  const switchProject = (body) => ask("projects", body).then(() => location.reload());
+  // The address names the project, so that each tab reloads its own.
+  async function switchProject(body) {
+    const { project, outcome } = await ask("projects", body);
+    if (outcome) alert(outcome.error);
+    history.replaceState(null, "", project ? `#${project}` : "/");
+    location.reload();
+  }
 
   const actions = {
     new: () => switchProject({}),
     delete: () => confirm("Delete this project and all its files?") && switchProject({ delete: session.project }),
-    fit: (item) => fit(item || null),
+    fit,
     cancel() {
       const [status] = running.values();
       if (status?.job) ask(`jobs/${status.job}`, undefined, "DELETE");
@@ -221,6 +243,11 @@
       },
       start(data) {
         session = data;
+        const wanted = location.hash.slice(1);
+        if (wanted && wanted !== session.project) return void switchProject({ open: wanted });
+        history.replaceState(null, "", `#${session.project}`);
+        addEventListener("hashchange", () => location.reload());
+        document.addEventListener("visibilitychange", () => document.hidden || refresh()); // Another tab may have worked.
         for (const [job, form] of session.jobs) follow(form, () => ask(`jobs/${job}`));
         setTimeout(refresh);
         // The map makes room for the results, and Leaflet watches only the window.
