@@ -25,7 +25,7 @@ from indoor_core.devices import dividing, shardings
 from indoor_core.model_folder import Arrays, weights_of, with_weights
 from indoor_core.shapes import pad_to
 
-_BATCH_SIZES = (1, 16, 256)
+_BATCH_SIZES = (1, 4, 16, 256)  # A busy server meets two or three scans at a time.
 _VOTERS, _VOTE_POWER = 24, 4
 
 
@@ -48,7 +48,7 @@ class NetworkEstimator:
         self._length = sequence_length(config)
         # A map of all the access points against each other is too large to hold 256 times.
         dense = config.network == "paper" and config.tokens == "all"
-        self._sizes = _BATCH_SIZES[: 2 if dense else None]
+        self._sizes = _BATCH_SIZES[: -1 if dense else None]
         graph, state = nnx.split(network)
         layout = jax.tree.structure(state)
         self.set_network(network)

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import logging
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -42,10 +42,16 @@ def build_network(options: Mapping[str, Any], seed: int = 0) -> VelocityNetwork:
         ) from error
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def _predict(graph: Any, structure: Any, leaves: list[jax.Array], features: Features) -> Motion:
-    with jax.default_matmul_precision("float32"):  # The same track on every device.
-        return nnx.merge(graph, structure.unflatten(leaves))(features[None])
+@functools.lru_cache(maxsize=16)
+def _compiled(graph: Any, structure: Any) -> Callable[[list[jax.Array], Features], Motion]:
+    """Shared by networks of one shape. As static arguments, these would be hashed at each call."""
+
+    @jax.jit
+    def predict(leaves: list[jax.Array], features: Features) -> Motion:
+        with jax.default_matmul_precision("float32"):  # The same track on every device.
+            return nnx.merge(graph, structure.unflatten(leaves))(features[None])
+
+    return predict
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -113,13 +119,13 @@ class Odometer:
         return dataclasses.replace(track, name=recording.name)
 
     @functools.cached_property
-    def _parts(self) -> tuple[Any, Any, list[jax.Array]]:
+    def _run(self) -> Callable[[Features], Motion]:
         graph, state = nnx.split(self.network)
         leaves, structure = jax.tree.flatten(state)
-        return graph, structure, leaves
+        return functools.partial(_compiled(graph, structure), leaves)
 
     def _predict(self, features: Features, steps: int) -> tuple[np.ndarray, np.ndarray]:
-        motion = _predict(*self._parts, pad_to(features, steps * self.network.stride))
+        motion = self._run(pad_to(features, steps * self.network.stride))
         return np.asarray(motion.velocity_mps, float)[0], np.asarray(motion.spread_m2ps, float)[0]
 
 
@@ -130,9 +136,13 @@ def _joined(tracks: Iterable[Track]) -> Track:
     return Track(time_s, xy_m, step_cov_m2=step_cov_m2)
 
 
+def _history_steps(network: VelocityNetwork) -> int:
+    return math.ceil(safeguards.HISTORY_S / network.step_s)
+
+
 def live_block(network: VelocityNetwork) -> tuple[int, int]:
     """The earlier steps that a step depends on, and the size of a block that adds a few to them."""
-    context = max(network.context_steps, math.ceil(safeguards.HISTORY_S / network.step_s))
+    context = max(network.context_steps, _history_steps(network))
     return context, bucket(context + network.lookahead_steps + 8)
 
 
@@ -151,9 +161,10 @@ class OdometryStream:
         self._features = FeatureStream(self._network.rate_hz, odometer.attitude)
         self._finished = False
         self._context, small = live_block(self._network)
-        # Each size of block is a compilation, and only live use gains by a small one.
-        self._large = max(_BLOCK_STEPS, 4 * small)
-        self._small = small if live else self._large
+        # Each size of block is a compilation, and only live use gains by small ones. The smallest
+        # holds a second's steps, which is what a phone sends.
+        snug = self._context + self._network.lookahead_steps + round(1 / self._network.step_s) + 2
+        self._sizes = [*sorted({snug, small} if live else ()), max(_BLOCK_STEPS, 4 * small)]
         self._to_map_rad = odometer.heading_offset_rad or 0.0
         self._xy_m = np.zeros(2)
         self._start_s: float | None = None
@@ -198,7 +209,7 @@ class OdometryStream:
         stride, lookahead = self._network.stride, self._network.lookahead_steps
         while (held := len(self._buffer) // stride) - waiting > min(self._done, self._context):
             first = min(self._done, self._context)
-            size = self._small if held < self._small else self._large
+            size = next((size for size in self._sizes if held < size), self._sizes[-1])
             end = held - waiting if held < size else size - lookahead
             block = self._buffer[: min(held, size) * stride]
             yield self._integrate(*self._guarded_motion(block, size, slice(first, end)))
@@ -207,10 +218,12 @@ class OdometryStream:
     def _guarded_motion(
         self, block: Features, size: int, wanted: slice
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        odometer = self._odometer
+        odometer, network = self._odometer, self._network
         motion = Motion._make(part[wanted] for part in odometer._predict(block, size))
-        whole = safeguards.describe_carriage(block, self._network)
-        carriage = safeguards.Carriage._make(part[wanted] for part in whole)
+        past = max(wanted.start - _history_steps(network), 0)
+        recent = safeguards.describe_carriage(block[past * network.stride :], network)
+        among = slice(wanted.start - past, wanted.stop - past)
+        carriage = safeguards.Carriage._make(part[among] for part in recent)
         guarded: Any = safeguards.guard(motion, carriage, odometer.spread_scale, odometer.familiar)
         return *guarded, carriage.false_turn_rad * self._features.heading_drifts
 

@@ -97,11 +97,11 @@ class AccessGuard:
             scope["path"] = "/" + rest.lstrip("/")
         if self._access.token is None:
             return None
-        if self._access.accepts(request.query_params.get("token")):
+        if any(map(self._access.accepts, (request.query_params.get("token"), in_path))):
             is_page = scope["method"] == "GET" and "text/html" in request.headers.get("accept", "")
             return self._signed_in(request) if is_page else None
         bearer = request.headers.get("authorization", "").rpartition(" ")[2]
-        if any(map(self._access.accepts, (bearer, in_path, request.cookies.get(self._cookie)))):
+        if any(map(self._access.accepts, (bearer, request.cookies.get(self._cookie)))):
             return None
         advice = "Open the address that `serve` printed, or send `Authorization: Bearer TOKEN`."
         return refusal(

@@ -27,7 +27,19 @@ def _mend_tail(file: BinaryIO) -> bytes:
         file.truncate(start + whole)
     else:  # A whole line, which an editor saved without its end.
         file.write(b"\n" * bool(tail[whole:]))
-    return tail
+    return tail + b"\n"
+
+
+def _append(file: BinaryIO, line: bytes) -> None:
+    """All of it or nothing: `train` would refuse a log that ends in half a line."""
+    end = file.seek(0, os.SEEK_END)
+    try:
+        while line:
+            line = line[file.write(line) :]
+        os.fsync(file.fileno())
+    except OSError:
+        file.truncate(end)
+        raise
 
 
 class Find3Surveys:
@@ -46,15 +58,12 @@ class Find3Surveys:
         """Puts a fingerprint on disk, unless it is one of the latest sent again."""
         path, line = self.path_of(fingerprint["f"]), json.dumps(fingerprint).encode() + b"\n"
         with self._lock:
-            self._folder.mkdir(exist_ok=True)
+            self._folder.mkdir(mode=0o700, exist_ok=True)
             logs = list(self._folder.glob("*.jsonl"))
             if sum(log.stat().st_size for log in logs) + len(line) > MAX_BYTES:
                 raise HTTPException(413, "The surveys have reached 1 GiB. Move some elsewhere.")
             if path not in logs and len(logs) >= MAX_FAMILIES:
                 raise HTTPException(413, f"There are {MAX_FAMILIES} families. Use one of them.")
-            with path.open("a+b") as file:
-                if line not in _mend_tail(file):
-                    file.write(line)
-                file.flush()
-                os.fsync(file.fileno())
+            with path.open("a+b", buffering=0) as file:
+                _append(file, b"" if line in _mend_tail(file) else line)
         return path

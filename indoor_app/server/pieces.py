@@ -2,12 +2,13 @@
 
 import dataclasses
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 from fastapi import HTTPException
 
+from indoor_app.tracking.wifi import in_dbm
 from indoor_core.errors import InputError
 from indoor_core.recording import Imu, Pressure, Scan
 from indoor_core.track import Track
@@ -56,6 +57,12 @@ class Piece(NamedTuple):
                 f"This post spans {np.ptp(time_s):,.0f} s, and the limit is {MAX_SPAN_S:.0f}. Put"
                 " all sensors on one clock, in seconds, and send a long walk in pieces.",
             )
+
+
+def dbm_notes(scans: Iterable[Mapping[str, float]]) -> list[str]:
+    """What to tell the sender of scans from which `in_dbm` takes readings."""
+    count = sum(len(scan) - len(in_dbm(scan)) for scan in scans)
+    return [f"Left out {count} positive readings, which are not dBm."] if count else []
 
 
 def _check_imu(imu: Imu) -> None:

@@ -20,6 +20,11 @@ def too_busy(cause: str) -> HTTPException:
     return HTTPException(429, f"{cause} Try again in a moment.", {"Retry-After": "1"})
 
 
+def cannot_store(cause: object) -> HTTPException:
+    """A 507: the request was sound, so its sender should keep it and try again."""
+    return HTTPException(507, f"The server cannot use its disk: {cause}.")
+
+
 def malformed(errors: Sequence[Any]) -> HTTPException:
     """The first of Pydantic's complaints, without the input that it would echo."""
     first = errors[0]
@@ -34,7 +39,12 @@ def malformed(errors: Sequence[Any]) -> HTTPException:
 
 
 def add_refusals(app: FastAPI) -> None:
-    """Makes InputError and a malformed request answer 422."""
+    """Makes InputError and a malformed request answer 422, and a full disk 507."""
+
+    @app.exception_handler(OSError)
+    async def bad_disk(request: Request, error: OSError) -> JSONResponse:
+        found = cannot_store(error.strerror or error)
+        return refusal(found.status_code, found.detail)
 
     @app.exception_handler(InputError)
     async def bad_input(request: Request, error: InputError) -> JSONResponse:

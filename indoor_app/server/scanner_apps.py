@@ -12,11 +12,13 @@ from starlette.responses import JSONResponse, PlainTextResponse
 
 from indoor_app.server import schemas
 from indoor_app.server.find3_survey import Find3Surveys
-from indoor_app.server.refusals import malformed
+from indoor_app.server.pieces import dbm_notes
+from indoor_app.server.refusals import cannot_store, malformed
 from indoor_app.server.sensor_logger import Batch, Joiner, Push
 from indoor_app.server.services import Services
 from indoor_app.server.streams import Json
 from indoor_app.tracking.start import Start
+from indoor_app.tracking.wifi import in_dbm
 from indoor_core.errors import InputError
 
 MAX_DEVICES = 1000  # Past it, the one that has been silent longest is forgotten.
@@ -47,7 +49,6 @@ class _Fingerprint(BaseModel):
 class _Device:
     seen_s: float
     position: Json | None = None
-    session: tuple[str, str, Joiner] | None = None  # Its id, and that of its stream.
 
 
 def _checked(model: type[_Model], value: Any) -> _Model:
@@ -69,6 +70,7 @@ class _Receiver:
     def __init__(self, services: Services) -> None:
         self._services, self._surveys = services, Find3Surveys(services.data_dir / "find3")
         self.devices: dict[tuple[str | None, str], _Device] = {}  # By family and name.
+        self._sessions: dict[tuple[str, str], tuple[str, Joiner]] = {}  # Each has a stream.
 
     def _device(self, family: str | None, name: str) -> _Device:
         device = self.devices.pop((family, name), None) or _Device(0.0)
@@ -88,21 +90,20 @@ class _Receiver:
             raise InputError("This scan heard no WiFi. Switch on WiFi and location on the phone.")
         time_ms = post.time_ms or round(1e3 * time.time())
         record = {"t": time_ms, "f": post.family, "d": post.device, "l": post.location}
-        path = await run_in_threadpool(self._surveys.add, record | {"s": {"wifi": wifi}})
-        return {"message": f"added to find3/{path.name}"}
+        path = await run_in_threadpool(self._surveys.add, record | {"s": {"wifi": in_dbm(wifi)}})
+        return {"message": f"added to find3/{path.name}", "notes": dbm_notes([wifi])}
 
     async def push(self, push: Push, start: Start | None) -> Json:
         streams, run = self._services.streams, self._services.workers.run
         if not (batch := Batch.of(push)).size:  # Such as the app's test of the address.
             return {"message": "no motion, pressure or WiFi readings"}
-        device, stream = self._device(None, push.device_id), None
-        if device.session and device.session[0] == push.session_id:
-            stream = streams.find(device.session[1])
-        if stream is None or device.session is None:
+        device, session = self._device(None, push.device_id), (push.device_id, push.session_id)
+        stream_id, joiner = self._sessions.get(session, ("", Joiner()))
+        if (stream := streams.find(stream_id)) is None:
             start = start or (None if streams.venue else Start((0.0, 0.0)))
-            stream = streams.open(start, first_seq=push.message_id or 0)
-            device.session = push.session_id, stream.id, Joiner()
-        joiner = device.session[2]
+            stream, joiner = streams.open(start, first_seq=push.message_id or 0), Joiner()
+            self._sessions = {key: one for key, one in self._sessions.items() if one[0] in streams}
+            self._sessions[session] = stream.id, joiner
         state = await run(
             stream.post_packed, lambda: joiner.piece(batch), batch.size, push.message_id
         )
@@ -135,6 +136,8 @@ def router(services: Services) -> APIRouter:
             return JSONResponse({"success": True} | await receive(request))
         except InputError as error:
             refused = HTTPException(422, str(error))
+        except OSError as error:
+            refused = cannot_store(error.strerror)
         except HTTPException as error:
             refused = error
         answer = {"success": False, "message": refused.detail, "detail": refused.detail}

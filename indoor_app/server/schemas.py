@@ -13,6 +13,12 @@ from indoor_core.track import Track
 
 MAX_SCANS, MAX_READINGS = 1000, 5000
 
+
+def _some_in_dbm(readings: dict[str, float]) -> dict[str, float]:
+    in_dbm(readings)  # It refuses a scan of positive values. A few are left out later, with a note.
+    return readings
+
+
 Name = Annotated[str, Field(max_length=200)]
 Metres = Annotated[float, Field(ge=-1e8, le=1e8)]
 Sigma = Annotated[float, Field(ge=0, le=1e4, description="Standard deviation per axis, metres.")]
@@ -20,7 +26,7 @@ Vector = tuple[float, float, float]
 Readings = Annotated[
     dict[Name, Annotated[float, Field(ge=-1000, le=1000)]],
     Field(max_length=MAX_READINGS, examples=[{"aa:bb:cc:00:00:01": -61, "aa:bb:cc:00:00:02": -74}]),
-    AfterValidator(in_dbm),
+    AfterValidator(_some_in_dbm),
 ]
 
 
@@ -60,6 +66,7 @@ class Located(BaseModel):
     confidence: float | None = None
     longitude: float | None = None
     latitude: float | None = None
+    notes: list[str] = Field(description="What was left out, or why there is no fix.")
 
 
 class LocatedMany(BaseModel):

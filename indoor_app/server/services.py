@@ -11,22 +11,19 @@ import numpy as np
 from fastapi import HTTPException
 
 from hytra_jax.locator import Locator
-from indoor_app.server.streams import Streams
-from indoor_app.server.workers import (
-    Json,
-    LocateQueue,
-    ScanList,
-    Workers,
-    for_few_scans,
-    locate_rows,
-)
+from indoor_app.server.pieces import dbm_notes
+from indoor_app.server.streams import Json, Streams
+from indoor_app.server.workers import LocateQueue, ScanList, Workers, locate_rows
 from indoor_app.tracking.start import Start
 from indoor_app.tracking.tracker import Tracker
+from indoor_app.tracking.wifi import in_dbm
 from indoor_core.model_folder import part_names
 from indoor_core.recording import Imu, Scan
 from odometry_jax.features import GRAVITY_MPS2
 from odometry_jax.odometer import PART_NAME as ODOMETER
 from odometry_jax.odometer import Odometer
+
+_UNKNOWN = "This scan heard too little of the surveyed access points."
 
 
 def _stream_workers() -> Workers:
@@ -63,7 +60,6 @@ class Services:
         locator = tracker.wifi.locator if tracker and tracker.wifi else None
         if model_dir and locator is None and "locator" in parts:
             locator = Locator.load(model_dir)
-        locator = locator and for_few_scans(locator)
         own = model_dir if ODOMETER in parts else None
         odometer = tracker.odometer if tracker else Odometer.load(own)
         data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -76,8 +72,12 @@ class Services:
         return LocateQueue(self.locator)
 
     async def locate(self, scans: ScanList) -> list[Json]:
-        """The rows of `locate` as JSON."""
-        return await self._queue.locate(scans)
+        """The rows of `locate` as JSON, with notes."""
+        rows = await self._queue.locate(list(map(in_dbm, scans)))
+        return [
+            row | {"notes": dbm_notes([scan]) + [_UNKNOWN] * (row["status"] != "ok")}
+            for scan, row in zip(scans, rows, strict=True)
+        ]
 
     def warm_up(self) -> None:
         """Compiles what the first requests would otherwise wait for."""

@@ -1,6 +1,9 @@
 """The walks that a server is tracking: each apart from the others, bounded, and expiring."""
 
+import bisect
 import collections
+import math
+import operator
 import secrets
 import threading
 import time
@@ -9,7 +12,7 @@ from typing import Any
 
 from fastapi import HTTPException
 
-from indoor_app.server.pieces import Piece, Repeats
+from indoor_app.server.pieces import Piece, Repeats, dbm_notes
 from indoor_app.server.refusals import too_busy
 from indoor_app.tracking.sensors import MAX_BLIND_S
 from indoor_app.tracking.start import Start
@@ -22,15 +25,33 @@ MAX_STREAMS, IDLE_S = 500, 300.0
 MAX_HELD, PATIENCE_S = 16, 3.0  # How many posts wait for an earlier one, and for how long.
 MAX_BACKLOG = 10_000  # Samples and readings, held or waiting for their step.
 KEPT_ROWS = 240
+_FIRST = operator.itemgetter(0)
+_UNPLACED = "No position yet: that takes a start, a fix, or a fresh scan of a surveyed place."
 
 Json = dict[str, Any]
 Clock = Callable[[], float]
 Unpack = Callable[[], Piece]  # Called once, when the posts before it have been taken.
 
 
-def _rows(track: Track) -> list[Json]:
+class _ToldFloors:
+    """In the open there is no floor to find, so each row has the one that was last named."""
+
+    def __init__(self, first: str | None) -> None:
+        self._named: list[tuple[float, str | None]] = [(-math.inf, first)]
+
+    def add(self, fixes: Track) -> None:
+        named = () if fixes.floor is None else zip(fixes.time_s.tolist(), fixes.floor, strict=True)
+        self._named += [(time_s, floor) for time_s, floor in named if floor is not None]
+        self._named = sorted(self._named, key=_FIRST)[-KEPT_ROWS:]
+
+    def at(self, time_s: float) -> str | None:
+        return self._named[max(bisect.bisect(self._named, time_s, key=_FIRST) - 1, 0)][1]
+
+
+def _rows(track: Track, told: _ToldFloors | None) -> list[Json]:
     assert track.sigma_m is not None
-    floor = [None] * len(track) if track.floor is None else track.floor
+    floor: Any = [None] * len(track) if track.floor is None else track.floor
+    floor = map(told.at, track.time_s) if told else floor
     columns = track.time_s.tolist(), *track.xy_m.T.tolist(), track.sigma_m.tolist(), floor
     names = ("time", "x", "y", "sigma", "floor")
     return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
@@ -60,6 +81,7 @@ class Stream:
         tracker = venue or (Tracker.in_the_open(odometer, start) if start else None)
         self._walk: TrackStream | None = tracker.stream(start) if tracker else None
         self._hears_wifi, self._has_imu = bool(venue and venue.wifi), False
+        self._told = None if venue else _ToldFloors(start.floor if start else None)
         self._repeats, self._next_seq = Repeats(), first_seq
         self._held: dict[int, tuple[float, int, Unpack]] = {}  # Since when, and how large.
         self._kept = collections.deque[Json](maxlen=KEPT_ROWS)
@@ -83,6 +105,8 @@ class Stream:
             self._release()
             if self._held:
                 self._notes.append(f"Later posts are waiting for number {self._next_seq}.")
+            elif self._position is None:
+                self._notes.append(_UNPLACED)
             return self._state()
 
     def look(self, since_s: float | None = None) -> Json:
@@ -121,26 +145,27 @@ class Stream:
             self._notes.append(f"Left out {repeated} samples that were repeated or too late.")
         if new.scans and not self._hears_wifi:
             self._notes.append("Scans are passed over: --model is not a venue with WiFi.")
+        self._notes += dbm_notes(scan.rss_dbm for scan in new.scans)
         if self._walk is None and new.fixes:
-            floor = None if new.fixes.floor is None else new.fixes.floor[0]
-            near = Start(tuple(new.fixes.xy_m[0]), floor)
+            near = Start(tuple(new.fixes.xy_m[0]))
             self._walk = Tracker.in_the_open(self._odometer, near).stream()
         if self._walk is None or not new.size:
             return
         if self._walk.backlog > MAX_BACKLOG:
             raise HTTPException(413, "This stream is full, as its time stands still. Open another.")
-        self._add(self._walk.push(*new))
+        track = self._walk.push(*new)
         self._repeats.remember(new)
         self._has_imu |= new.imu is not None
-        if (
-            not self._has_imu
-        ):  # Then nothing moves the clock on, and a scan would wait for the next.
-            self._position = [self._position, *_rows(self._walk.preview())][-1]
+        if self._told and new.fixes:
+            self._told.add(new.fixes)
+        self._add(track)
+        if not self._has_imu:  # Then nothing moves the clock on, and a scan would wait.
+            self._position = [self._position, *_rows(self._walk.preview(), self._told)][-1]
         if self._position and self._position["time"] < new.time_s.max() - MAX_BLIND_S:
             self._position = None
 
     def _add(self, track: Track) -> None:
-        rows = _rows(track)
+        rows = _rows(track, self._told)
         self._new += rows
         self._kept += rows
         self._position = rows[-1] if rows else self._position
@@ -166,6 +191,9 @@ class Streams:
         with self._lock:
             self._expire()
             return len(self._open)
+
+    def __contains__(self, stream_id: str) -> bool:
+        return stream_id in self._open
 
     def open(self, start: Start | None = None, first_seq: int = 0) -> Stream:
         """A new stream, or 429 if there are `MAX_STREAMS`."""

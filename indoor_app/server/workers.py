@@ -2,22 +2,19 @@
 
 import asyncio
 import bisect
-import copy
-import dataclasses
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from hytra_jax.locator import Locator
-from hytra_jax.network_estimator import NetworkEstimator
 from indoor_app.server.refusals import too_busy
+from indoor_app.server.streams import Json
 
 MAX_WAITING = 256
 _BATCH, _LARGE_WAITING = 16, 8
 _TURNS = 2  # Of the event loop: enough for requests that have arrived to join a batch.
 _Result = TypeVar("_Result")
-Json = dict[str, Any]
 ScanList = Sequence[Mapping[str, float]]
 
 
@@ -36,14 +33,6 @@ class Workers:
             return await asyncio.wrap_future(self._pool.submit(function, *args))
         finally:
             self._room += 1
-
-
-def for_few_scans(locator: Locator) -> Locator:
-    """The same locator with a batch of four, as two scans padded to sixteen take twice as long."""
-    if not isinstance(estimator := copy.copy(locator.estimator), NetworkEstimator):
-        return locator
-    estimator._sizes = tuple(sorted({4, *estimator._sizes}))
-    return dataclasses.replace(locator, estimator=estimator)
 
 
 def locate_rows(locator: Locator, scans: ScanList) -> list[Json]:

@@ -13,7 +13,6 @@ from fusion.particles import Fix, MatchSettings
 from hytra_jax.locator import Locator
 from hytra_jax.radio_map import RadioMap
 from indoor_app.tracking.layout import Layout
-from indoor_app.tracking.live import frozen
 from indoor_app.tracking.sensors import StepMaker
 from indoor_app.tracking.start import Start
 from indoor_app.tracking.wifi import Wifi, WifiWeights
@@ -131,8 +130,7 @@ class _Walk:
     """One walk's steps, and what it takes to turn their estimates into rows."""
 
     def __init__(self, tracker: Tracker, hindsight: bool, start: Start | None = None) -> None:
-        self.odometer = tracker.odometer if hindsight else frozen(tracker.odometer)
-        self.maker = StepMaker(tracker.layout, tracker.wifi, self.odometer, hindsight, start)
+        self.maker = StepMaker(tracker.layout, tracker.wifi, tracker.odometer, hindsight, start)
         self._layout = tracker.layout
         self._scale = tracker.sigma_scales.smoothed if hindsight else tracker.sigma_scales.online
         self._pending: list[tuple[float, float]] = []
@@ -221,7 +219,7 @@ class TrackStream:
 
     def preview(self) -> Track:
         """The rows that `finish` would return now. The stream goes on, and may revise them."""
-        tracker, odometer = self._tracker, self._walk.odometer
+        tracker, odometer = self._tracker, self._tracker.odometer
         shared = tracker, tracker.layout, tracker.layout.walk_map, tracker.wifi, self._matcher.cloud
         memo = {id(part): part for part in (*shared, odometer, odometer.network)}
         return copy.deepcopy(self, memo).finish()

@@ -1,5 +1,6 @@
 import contextlib
 import dataclasses
+import resource
 import shutil
 import subprocess
 import sys
@@ -50,6 +51,22 @@ def served(serve, venue, tmp_path_factory):
     """One `serve` process with the test venue, shared by a worker's tests."""
     with serve(tmp_path_factory.mktemp("served"), f"--model={venue}") as server:
         yield server
+
+
+@pytest.fixture
+def full_disk():
+    """`with full_disk(size):` no file of this process can grow past that many bytes."""
+
+    @contextlib.contextmanager
+    def limited(size_bytes):
+        before = resource.getrlimit(resource.RLIMIT_FSIZE)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size_bytes, before[1]))
+        try:
+            yield
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+    return limited
 
 
 @pytest.fixture(scope="session")

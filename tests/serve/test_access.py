@@ -70,6 +70,7 @@ def test_a_pages_token_becomes_a_cookie_and_leaves_the_address():
     client = client_of(Access(TOKEN))
     page = client.get(f"/phone?token={TOKEN}&a=1", headers={"Accept": "text/html"})
     assert page.url == "http://localhost:8050/phone?a=1"
+    assert client.get(f"/token/{TOKEN}/phone?a=1", headers={"Accept": "text/html"}).url == page.url
     assert "HttpOnly" in page.history[0].headers["set-cookie"]
     assert client.post("/api/x").status_code == 200
     assert client.post("/api/x", headers={"Origin": "http://other.example"}).status_code == 403

@@ -85,6 +85,8 @@ def test_locate_gives_the_locators_rows_alone_in_lists_and_at_once(client, serve
 
     listed = client.post("/api/locate", json={"scans": scans}).json()["fixes"]
     for rows in (listed, [answer.json() for answer in asyncio.run(at_once())]):
+        notes = [row.pop("notes") for row in rows]
+        assert not any(notes[:-2]) and all("surveyed" in note for (note,) in notes[-2:])
         assert rows[-1] == dict.fromkeys(want, None) | {"status": "unknown"}
         found = pd.DataFrame(rows).astype(want.dtypes)
         pd.testing.assert_frame_equal(found, want, atol=0.005)
@@ -173,7 +175,57 @@ def test_a_refused_post_leaves_the_stream_as_it_was(client, post, status, words)
     path = opened(client)
     answer = client.post(path, json=post)
     assert answer.status_code == status and words in answer.json()["detail"]
-    assert client.post(path, json={"imu": STILL}).json()["notes"] == []
+    (note,) = client.post(path, json={"imu": STILL}).json()["notes"]
+    assert note.startswith("No position yet")
+
+
+def test_percentages_among_dbm_are_left_out_and_reported(client, walk):
+    clean = walk.scans[0].rss_dbm
+    mixed, path = clean | {"other": 70}, opened(client)
+    want, found = client.post("/api/locate", json={"scans": [clean, mixed]}).json()["fixes"]
+    notes = ["Left out 1 positive readings, which are not dBm."]
+    assert found == want | {"notes": notes} and found["status"] == "ok"
+    state = client.post(path, json={"scans": [{"time": 0, "rssi": mixed}]}).json()
+    assert state["notes"] == notes and state["position"]
+    refused = client.post(path, json={"scans": [{"time": 1, "rssi": {"other": 70}}]})
+    assert refused.status_code == 422 and "dBm" in refused.json()["detail"]
+
+
+def test_foreign_empty_repeated_and_old_scans_move_no_track(client, walk):
+    scan = walk.scans[0]
+    listed = {"rssi": scan.rss_dbm, "last_seen": dict.fromkeys(scan.rss_dbm, 0.2)}
+
+    def track(first, later):
+        scans = [first, *[later] * 9]
+        posts = posts_of(walk)[:10]
+        return replay(
+            client,
+            [
+                post | {"scans": [scan | {"time": n + 0.2}] if scan else []}
+                for n, (post, scan) in enumerate(zip(posts, scans, strict=True))
+            ],
+        )
+
+    want = track(listed, None)
+    assert len(want) > 15
+    for later in (listed, {"rssi": {}}, {"rssi": dict.fromkeys("abcde", -50)}):
+        assert track(listed, later) == want
+    old = listed | {"last_seen": dict.fromkeys(scan.rss_dbm, -900)}
+    assert track(old, old) == []
+
+
+def test_unix_times_5_ms_apart_stay_apart(client):
+    time_s = 1.8e9 + np.arange(600) / 200
+    imu = {"time": time_s.tolist(), "acc": [[0, 0, 9.8]] * 600, "gyro": [[0, 0, 0]] * 600}
+    state = client.post(opened(client, start={"x": 9, "y": 35, "floor": 2}), json={"imu": imu})
+    assert state.json()["notes"] == []
+    assert [row["time"] - 1.8e9 for row in state.json()["rows"]] == [0, 0.5, 1, 1.5, 2, 2.5]
+
+
+def test_acceleration_without_gravity_ends_a_stream(client):
+    imu = {"time": (np.arange(200) / 50).tolist(), "acc": [[0, 0.1, 0]] * 200}
+    refused = client.post(opened(client), json={"imu": imu | {"gyro": imu["acc"]}})
+    assert refused.status_code == 422 and "gravity" in refused.json()["detail"]
 
 
 def test_a_stream_opens_at_a_chosen_start(client, walk):
@@ -232,6 +284,14 @@ def test_a_lost_post_is_given_up_and_still_counts_if_it_comes_late(odometer):
     for seq in range(10, 11 + streams.MAX_HELD):
         state = stream.post(fix_at(seq), seq)
     assert state["position"]["time"] == seq
+
+
+def test_in_the_open_the_floor_is_the_one_last_named(odometer):
+    stream = streams.Stream(None, odometer)
+    floor = np.array(["1", None, "2", None], object)
+    stream.post(Piece(fixes=Track(np.arange(4.0), np.zeros((4, 2)), floor=floor)))
+    assert stream.finish()["position"]["floor"] == "2"
+    assert [row["floor"] for row in stream.look(-1)["rows"]] == [*"1111222"]
 
 
 def test_a_stream_holds_little_whatever_it_is_sent(odometer):

@@ -79,6 +79,14 @@ def test_a_family_is_no_path_and_half_a_line_is_cut_off(tmp_path):
         assert len(hytra_jax.read_survey(path)) == number + 1
 
 
+def test_a_full_disk_leaves_a_survey_that_reads(tmp_path, full_disk):
+    surveys = Find3Surveys(tmp_path / "find3")
+    path = surveys.add(fingerprint(0, {"a": -40}, "hall"))
+    with full_disk(path.stat().st_size + 20), pytest.raises(OSError, match="too large"):
+        surveys.add(fingerprint(1, {"a": -40}, "hall"))
+    assert len(hytra_jax.read_survey(path)) == 1 and path.parent.stat().st_mode & 0o077 == 0
+
+
 def readings(name, time_s, values, axes="xyz"):
     return [
         {
@@ -121,6 +129,21 @@ def test_sensor_logger_is_tracked(client, walk):
     time_s, x, y, _, floor = latest["position"].values()
     assert latest["device"] == "phone" and floor == "2" and time_s - EPOCH_S > 11
     assert np.hypot(*(walk.truth.at(np.array([time_s - EPOCH_S])).xy_m[0] - [x, y])) < 5
+
+
+def test_sessions_that_overlap_keep_a_stream_each(client):
+    payload = readings("barometer", [0], [[1000]], ["pressure"])
+    answers = [client.post("/data", json=messages(payload, session)[0]) for session in "abab"]
+    ids = [answer.json()["id"] for answer in answers]
+    assert ids[:2] == ids[2:] and ids[0] != ids[1]
+
+
+def test_pushed_acceleration_without_gravity_is_refused(client):
+    time_s, still = np.arange(200) / 50, np.zeros((200, 3))
+    for name, words in [("accelerometer", "Gravity"), ("totalacceleration", "gravity")]:
+        payload = readings("gyroscope", time_s, still) + readings(name, time_s, still)
+        answer = client.post("/data", json={"sessionId": name, "payload": payload})
+        assert answer.status_code == 422 and words in answer.json()["message"]
 
 
 @pytest.mark.parametrize("name", ["android", "ios", "android_new_metadata"])
