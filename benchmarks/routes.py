@@ -16,7 +16,7 @@ from scipy.sparse import coo_array, csgraph
 from fusion.routes import Router
 from fusion.routes_floor import walkable
 from fusion.routes_network import Storey
-from indoor_app.phone.building import building_of_plans
+from indoor_app.building import building_of_plans
 from indoor_core.errors import InputError
 from indoor_core.files import find_public_data
 from indoor_core.plan_files import read_plan

@@ -34,7 +34,7 @@ def run(args: argparse.Namespace) -> None:
 
     import indoor_core
     from fusion.routes import Router
-    from indoor_app.phone.building import building_of_model, building_of_plans
+    from indoor_app.building import building_of_model, building_of_plans
 
     refuse_existing(args.out, args.overwrite)
     building = building_of_plans(args.plans) if args.plans else building_of_model(args.model)

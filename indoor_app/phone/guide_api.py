@@ -14,7 +14,7 @@ from starlette.responses import Response
 
 from fusion.routes import Router
 from fusion.routes_network import Storey
-from indoor_app.phone.building import building_of_model, building_of_plans
+from indoor_app.building import building_of_model, building_of_plans
 from indoor_app.server.services import Services
 from indoor_core.errors import InputError
 from indoor_core.plan_files import find_plans

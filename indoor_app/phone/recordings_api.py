@@ -1,18 +1,17 @@
 """The endpoints that take, list and hand out recordings. See docs/phone.md."""
 
-import shutil
+import mimetypes
 import tempfile
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
 import fastapi
 from fastapi import APIRouter, HTTPException
-from starlette.background import BackgroundTask
-from starlette.responses import FileResponse
+from starlette.responses import StreamingResponse
 
-from indoor_app.phone.store import MAX_PIECES, ConflictError, FullError, Piece, Store
+from indoor_app.phone.store import MAX_PIECES, Piece, Store
 from indoor_core.recording import Recording
 from indoor_core.recording_formats.plain import write_recording
 from indoor_core.track_files import write_tracks
@@ -22,17 +21,22 @@ Key = Annotated[
 ]
 
 
-def _download(name: str, write: Callable[[Path], None]) -> FileResponse:
-    """Sends a file that is written for the occasion."""
-    folder = Path(tempfile.mkdtemp())
-    try:
-        write(folder / name)
-    except BaseException:
-        shutil.rmtree(folder)
-        raise
-    clean_up = BackgroundTask(shutil.rmtree, folder)
-    headers = {"Cache-Control": "no-store"}
-    return FileResponse(folder / name, filename=name, headers=headers, background=clean_up)
+def _download(name: str, write: Callable[[Path], None]) -> StreamingResponse:
+    """Sends a file that is written for the occasion, and unlinked before a client can hang up."""
+    with tempfile.TemporaryDirectory() as folder:
+        write(path := Path(folder, name))
+        size, file = path.stat().st_size, path.open("rb")
+
+    def chunks() -> Iterator[bytes]:
+        with file:
+            yield from iter(lambda: file.read(1 << 20), b"")
+
+    headers = {
+        "Cache-Control": "no-store",
+        "Content-Disposition": f'attachment; filename="{name}"',
+        "Content-Length": str(size),
+    }
+    return StreamingResponse(chunks(), headers=headers, media_type=mimetypes.guess_type(name)[0])
 
 
 def router(folder: Path) -> APIRouter:
@@ -57,10 +61,7 @@ def router(folder: Path) -> APIRouter:
         id: Key, number: Annotated[int, fastapi.Path(ge=0, lt=MAX_PIECES)], piece: Piece
     ) -> dict[str, int]:
         """Stores a piece, and answers once it is on the disk. Repeating one does no harm."""
-        try:
-            store.put(id, number, piece)
-        except (ConflictError, FullError) as error:
-            raise HTTPException(413 if isinstance(error, FullError) else 409, str(error)) from None
+        store.put(id, number, piece)
         return {"stored": number}
 
     @api.get("/recordings")
@@ -69,18 +70,18 @@ def router(folder: Path) -> APIRouter:
         return store.summaries()
 
     @api.get("/recordings.zip")
-    def all_recordings() -> FileResponse:
+    def all_recordings() -> StreamingResponse:
         """Every recording's tables. Unzipped, they are a folder to train on."""
         return _download("recordings.zip", write_all)
 
     @api.get("/recordings/{id}/sensors.csv")
-    def sensors(id: Key) -> FileResponse:
+    def sensors(id: Key) -> StreamingResponse:
         """The motion sensors, as a plain recording."""
         recording = read(id)
         return _download(f"{recording.name}.csv", lambda path: write_recording(recording, path))
 
     @api.get("/recordings/{id}/waypoints.csv")
-    def waypoints(id: Key) -> FileResponse:
+    def waypoints(id: Key) -> StreamingResponse:
         """The marked waypoints, which belong beside the sensors' table."""
         recording = read(id)
         if (marks := recording.waypoints) is None:

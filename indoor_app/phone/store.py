@@ -10,9 +10,10 @@ from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
+from fastapi import HTTPException
 from pydantic import BaseModel, ConfigDict, Field
 
-from indoor_core.errors import InputError
+from indoor_app.server.refusals import cannot_store
 from indoor_core.recording import Imu, Recording
 from indoor_core.track import Track
 
@@ -62,14 +63,6 @@ class Piece(BaseModel):
     last: bool = False
 
 
-class ConflictError(InputError):
-    """A piece's number is taken by other readings."""
-
-
-class FullError(InputError):
-    """A limit is reached."""
-
-
 class Store:
     """A piece is on the disk when `put` returns. Threads and processes may share the folder."""
 
@@ -78,21 +71,20 @@ class Store:
 
     @contextlib.contextmanager
     def _open(self) -> Iterator[sqlite3.Connection]:
-        self._path.parent.mkdir(parents=True, exist_ok=True)
+        self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         try:
             with contextlib.closing(sqlite3.connect(self._path, timeout=30)) as db, db:
                 db.row_factory = sqlite3.Row
                 (version,) = db.execute("PRAGMA user_version").fetchone()
                 if version > FORMAT_VERSION:
-                    raise InputError(
-                        f"{self._path.name} has the newer format {version}. Upgrade hytra-jax."
-                    )
+                    newer = f"{self._path.name} has the newer format {version}. Upgrade hytra-jax"
+                    raise cannot_store(newer)
                 db.executescript("PRAGMA synchronous = EXTRA; PRAGMA foreign_keys = ON;")
                 if version == 0:
                     db.executescript(_SCHEMA)
                 yield db
         except sqlite3.DatabaseError as error:
-            raise InputError(f"{self._path.name} cannot be used: {error}.") from error
+            raise cannot_store(f"{self._path.name}: {error}") from error
 
     def put(self, key: str, number: int, piece: Piece) -> None:
         """Stores a piece. They may come in any order, and more than once."""
@@ -104,7 +96,9 @@ class Store:
             query = "SELECT imu, waypoints FROM pieces WHERE id = ? AND number = ?"
             if stored := db.execute(query, (key, number)).fetchone():
                 if tuple(stored) != content:
-                    raise ConflictError(f"Piece {number} is already stored, with other readings.")
+                    raise HTTPException(
+                        409, f"Piece {number} is already stored, with other readings."
+                    )
                 return
             insert = "INSERT OR IGNORE INTO recordings (id, name, device) VALUES (?, ?, ?)"
             db.execute(insert, (key, piece.name, piece.device))
@@ -127,15 +121,18 @@ class Store:
     def _require_room(self, db: sqlite3.Connection, key: str) -> None:
         (samples,) = db.execute("SELECT samples FROM recordings WHERE id = ?", (key,)).fetchone()
         if samples > MAX_SAMPLES:
-            raise FullError(f"A recording may have {MAX_SAMPLES:,} samples. Start another.")
+            raise HTTPException(
+                413, f"A recording may have {MAX_SAMPLES:,} samples. Start another."
+            )
         count, used = db.execute(
             "SELECT (SELECT count(*) FROM recordings), (page_count - freelist_count) * page_size"
             " FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
         ).fetchone()
         if count > MAX_RECORDINGS or used > MAX_STORE_BYTES:
-            raise FullError(
+            raise HTTPException(
+                413,
                 f"The server keeps {MAX_RECORDINGS:,} recordings and {MAX_STORE_BYTES >> 30} GiB."
-                " Download and delete some."
+                " Download and delete some.",
             )
 
     def summaries(self) -> list[dict[str, Any]]:
@@ -176,6 +173,7 @@ class Store:
     def delete(self, key: str) -> bool:
         """Removes a recording, and says whether there was one."""
         with self._open() as db:
+            db.execute("PRAGMA secure_delete = ON")  # Or the walk would stay in the free pages.
             return db.execute("DELETE FROM recordings WHERE id = ?", (key,)).rowcount > 0
 
 

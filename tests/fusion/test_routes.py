@@ -13,7 +13,7 @@ from shapely import LineString, Point, box
 from fusion.routes import Router
 from fusion.routes_floor import CLEARANCE_M
 from fusion.routes_network import Storey, lined_up
-from indoor_app.phone.building import building_of_plans
+from indoor_app.building import building_of_plans
 from indoor_core import InputError
 from indoor_core.plan_areas import Area
 from indoor_core.plan_files import find_plans, read_plan

@@ -70,6 +70,8 @@ def test_pieces_in_any_order_and_repeated_make_one_recording(client, tmp_path):
 
     client.delete(WALK).raise_for_status()
     assert client.get("/api/recordings").json() == []
+    assert b"566560.25" not in (tmp_path / "recordings/recordings.sqlite").read_bytes()
+    assert (tmp_path / "recordings").stat().st_mode & 0o077 == 0
     assert client.get(f"{WALK}/sensors.csv").status_code == 404
 
 
@@ -90,6 +92,17 @@ def test_bad_pieces_and_limits_change_nothing(client, monkeypatch):
             patch.setattr(store, limit, 60)
             assert client.put(f"{WALK}/pieces/1", json=piece(1)).status_code == 413
     assert client.get("/api/recordings").json() == before
+
+
+def test_a_full_disk_answers_507_and_loses_nothing(client, tmp_path, full_disk):
+    client.put(f"{WALK}/pieces/0", json=piece(0)).raise_for_status()
+    long = {"imu": [row for number in range(1, 20) for row in piece(number)["imu"]]}
+    with full_disk((tmp_path / "recordings/recordings.sqlite").stat().st_size):
+        assert client.put(f"{WALK}/pieces/1", json=long).status_code == 507
+    client.put(f"{WALK}/pieces/1", json=long).raise_for_status()
+    with full_disk(100):
+        assert client.get(f"{WALK}/sensors.csv").status_code == 507
+    assert client.get("/api/recordings").json()[0]["samples"] == 1000
 
 
 def test_a_newer_store_is_left_alone(client, tmp_path):
