@@ -109,7 +109,7 @@ class Router:
 
     def _floor(self, label: str) -> int:
         labels = [storey.label for storey in self.storeys]
-        if len(labels) == 1 and (labels[0] is None or not label):
+        if len(labels) == 1 and (not label or (labels[0] is None and "," not in label)):
             return 0
         if _key(label) not in (keys := list(map(_key, labels))):
             problem = f"There is no floor {label!r}" if label else "Give a point as x,y,floor"

@@ -41,7 +41,7 @@ def _download(name: str, write: Callable[[Path], None]) -> StreamingResponse:
 
 def router(folder: Path) -> APIRouter:
     """/api/recordings, whose files are in `folder`."""
-    api, store = APIRouter(prefix="/api", tags=["recordings"]), Store(folder)
+    api, store = APIRouter(prefix="/api", tags=["Recordings"]), Store(folder)
 
     def read(key: str) -> Recording:
         if (recording := store.read(key)) is None:

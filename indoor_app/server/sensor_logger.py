@@ -27,6 +27,7 @@ _AXES = {
     "barometer": ("pressure",),
     "wifi": ("level",),
 }
+_LARGEST = 1e6
 _SETTLING_S = 1.0  # By then every sensor that is switched on has reported.
 _KEPT_S, _KEPT_ROWS = 3.0, 3000  # Of readings that wait for those of a slower sensor.
 
@@ -76,6 +77,10 @@ class Batch(NamedTuple):
             tables = {name: np.array(found, float) for name, found in rows.items()}
         except (KeyError, OverflowError, TypeError, ValueError):
             raise InputError("A reading lacks the numbers that Sensor Logger sends.") from None
+        if any((np.abs(table[:, 1:]) > _LARGEST).any() for table in tables.values()):
+            raise InputError("A reading is larger than any sensor gives.")
+        if (turns := tables.get("orientation")) is not None:
+            tables["orientation"] = turns[np.abs(turns[:, 1:]).max(axis=1) > 0.1]  # Zero is none.
         scans: Sequence[Scan] = ()
         if (wifi := tables.pop("wifi", None)) is not None:
             scans = _scans(wifi[:, 0], np.array(bssids, object), wifi[:, 1])

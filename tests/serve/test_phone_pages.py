@@ -180,6 +180,13 @@ def test_chromiums_own_sensors_and_a_server_that_is_killed(page, serve, tmp_path
             for row in httpx.get(f"{second.url}/api/recordings").json()
             if not row["missing_pieces"]
         }
+        (tmp_path / "plans").mkdir()
+        (tmp_path / "plans/1.geojson").write_text(json.dumps(demo_site.floor_plan(1)))
+        page.reload()
+        expect(page.locator("#start")).to_be_enabled()
+        tap(page, 20, 35.5, "1")
+        page.click("#start")  # On a plan, with no way ahead and no venue to find it.
+        expect(page.locator("#position")).to_contain_text("begins at a waypoint")
         page.close()
     forgive_lost_connections(page)
     assert len(acknowledged) > 20

@@ -128,6 +128,19 @@ def test_plans_count_as_soon_as_they_are_in_the_folder(client, tmp_path):
     assert client.get("/api/route", params=query | {"step_free": True}).status_code == 422
 
 
+def test_a_test_route_in_degrees_lands_in_the_plans_projection(client, tmp_path):
+    # The plan's middle lies east of the edge of a UTM zone, and the route west of it.
+    ring = [[11.9998, 50], [12.0006, 50], [12.0006, 50.0003], [11.9998, 50.0003], [11.9998, 50]]
+    hall = {"type": "Feature", "geometry": {"type": "Polygon", "coordinates": [ring]}}
+    plan = {"type": "FeatureCollection", "features": [hall | {"properties": {"type": "corridor"}}]}
+    (tmp_path / "plans").mkdir()
+    (tmp_path / "plans/1.geojson").write_text(json.dumps(plan))
+    table, csv = "lon,lat\n11.9998,50\n", {"content-type": "text/csv"}
+    (point,) = client.post("/api/test_routes", content=table, headers=csv).json()["points"]
+    (corners,) = client.get("/api/plans").json()["floors"][0]["areas"][0]["rings"]
+    assert np.hypot(*np.subtract(corners, [point["x"], point["y"]]).T).min() < 0.1
+
+
 def test_test_routes_come_from_the_folder_or_a_file(client, tmp_path):
     table = "X;Y;Floor\n1,5;2;EG\n3;4,25;1OG\n"
     want = {"points": [{"x": 1.5, "y": 2, "floor": "EG"}, {"x": 3, "y": 4.25, "floor": "1OG"}]}

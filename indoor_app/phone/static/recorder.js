@@ -28,6 +28,7 @@ const outbox = await Outbox.open((piece) => {
   showUploads();
 });
 const { floors } = await request("/api/plans").catch((error) => complain(error) ?? { floors: [] });
+const { venue } = await request("/api/health").catch(() => ({}));
 const view = new PlanView($("plan"), floors, tapped);
 
 /** The test route's next waypoint. Marks carry the `step` of the route that they stand for. */
@@ -55,7 +56,9 @@ function mark({ x, y, floor }, step, ahead = route?.points[step + 1]) {
   // Browsers have no barometer, so only the walker can say that the floor has changed.
   if (!live || last?.floor !== floor) {
     live?.close();
-    live = Live.from(here, heading(here, ahead));
+    const way = heading(here, ahead);
+    // On a plan, a guessed direction is a wrong position, unless a venue's walls can find it.
+    live = way !== null || venue || !floors.length ? Live.from(here, way) : null;
   }
   navigator.vibrate?.(30);
   marksChanged = true;
@@ -64,8 +67,9 @@ function mark({ x, y, floor }, step, ahead = route?.points[step + 1]) {
 }
 
 function undo() {
-  walk.marks.pop();
-  if (!walk.marks.length) live = live?.close();
+  const { floor } = walk.marks.pop();
+  // If that mark started the live position, the next one starts it again.
+  if (!walk.marks.length || walk.marks.at(-1).floor !== floor) live = live?.close();
   marksChanged = true;
   cutPiece();
 }
@@ -175,7 +179,7 @@ function showWalk() {
 }
 
 function positionText() {
-  if (!live) return "The live position begins at the first waypoint.";
+  if (!live) return "The live position begins at a waypoint from which the way ahead is known.";
   if (live.problem) return `No live position. ${live.problem}`;
   if (!live.state.position) return "Finding the position…";
   const [{ x, y, sigma }, offM] = [live.state.position, walk.marks.at(-1)?.offM];

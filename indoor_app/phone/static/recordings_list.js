@@ -8,7 +8,7 @@ function entry(recording, onDelete) {
     element("a", { className: "button small", href: `/api/recordings/${id}/${file}`, download: "" }, text);
   const when = new Date(start * 1000).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
   const rate = duration ? (samples - 1) / duration : 0;
-  const facts = [when, clock(duration), `${rate.toFixed(0)} Hz`, `${waypoints} waypoints`];
+  const facts = [when, clock(duration), `${rate.toFixed(0)} Hz`, `${waypoints} waypoint${waypoints === 1 ? "" : "s"}`];
   const state = recording.missing_pieces ? "pieces missing" : finished ? "" : "not finished";
   const remove = () => confirm(`Delete "${name || stem}" for good?`) && onDelete(id);
   return element(
