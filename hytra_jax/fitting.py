@@ -32,6 +32,15 @@ def count_steps(config: ConfigDict, scans: int) -> int:
     return round(100 * scans**0.38)
 
 
+def network_loss(
+    network: Any, batch: Batch, key: PRNGKeyArray, *, site: Site, blur_cells: float
+) -> tuple[Any, dict[str, Any]]:
+    """The sum of the levels' losses, and each of them, in float32 whatever the network's type."""
+    logits = {name: x.astype("f4") for name, x in network(batch.tokens, key).logits.items()}
+    terms = posterior.loss(logits, batch, site, blur_cells)
+    return sum(terms.values()), {f"loss/{level}": term for level, term in terms.items()}
+
+
 @dataclasses.dataclass(frozen=True)
 class Fitter:
     """Makes uncalibrated locators of one site."""
@@ -72,16 +81,12 @@ class Fitter:
         if getattr(network, "pca", None) is not None:
             network.pca.fit(scans)
 
-        def loss(network: Any, batch: Batch, key: PRNGKeyArray) -> Any:
-            logits = {n: x.astype("f4") for n, x in network(batch.tokens, key).logits.items()}
-            terms = posterior.loss(logits, batch, site, config.blur_cells)
-            return sum(terms.values()), {f"loss/{level}": term for level, term in terms.items()}
-
         def validate(network: Any) -> dict[str, float]:
             estimator.set_network(network)
             scores = summarise(compare(locator, watch)) if watch else {}
             return {k: v for k, v in scores.items() if k.endswith("accuracy") or k == "mean_error"}
 
+        loss = functools.partial(network_loss, site=site, blur_cells=config.blur_cells)
         batches = AugmentedBatches if config.augment.enabled else plain_batches
         task = Task(network, loss, batches(scans, targets, site, config), steps, validate, name)
         fitted = fit(task, config.optimizer, config.seed, self.directory and self.directory / name)

@@ -33,7 +33,8 @@ _DISSENT_LASTS_S = 3.0
 
 
 def _delayed(x: Float[Array, "*batch steps channels"], steps: int) -> Array:
-    return jax.lax.pad(x, 0.0, [*[(0, 0, 0)] * (x.ndim - 2), (steps, -steps, 0), (0, 0, 0)])
+    widths = [*[(0, 0, 0)] * (x.ndim - 2), (steps, -steps, 0), (0, 0, 0)]
+    return jax.lax.pad(x, jnp.zeros((), x.dtype), widths)
 
 
 def _fading_mean(x: Float[Array, "*batch steps channels"]) -> Array:
