@@ -44,7 +44,7 @@ def joined(
     except ValueError as error:
         raise InputError(f"No cluster was found ({error}) Give --coordinator.") from None
     yield
-    wait_for_all("end")
+    multihost_utils.sync_global_devices("end")
 
 
 def is_alone() -> bool:
@@ -57,12 +57,6 @@ def is_first() -> bool:
     return is_alone() or jax.process_index() == 0
 
 
-def wait_for_all(name: str) -> None:
-    """Returns when every process has come to the place of this name."""
-    if not is_alone():
-        multihost_utils.sync_global_devices(name)
-
-
 def first_says(verdict: bool) -> bool:
-    """The first process's verdict, so that clocks which differ lead to one decision."""
+    """The first process's verdict, once all have asked, so that all take one decision."""
     return verdict if is_alone() else bool(multihost_utils.broadcast_one_to_all(np.array(verdict)))

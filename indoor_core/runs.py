@@ -76,22 +76,24 @@ def open_run(workdir: Path | None, config: ConfigDict, data_sha256: str = "") ->
         raise InputError("Several processes need one --workdir, which all of them can reach.")
     workdir = workdir or new_workdir(config.experiment)
     if not cluster.is_first():
-        cluster.wait_for_all("workdir")
+        if not cluster.first_says(True):
+            raise InputError(f"Process 0 could not use {workdir}. Its message says why.")
         yield workdir
         return
-    workdir.mkdir(parents=True, exist_ok=True)
     record = json.loads(json.dumps({"config": config.to_dict(), "data_sha256": data_sha256}))
-    # Hidden files, such as the lock or a file manager's notes, do not make a folder a run.
-    fresh = not any(workdir.glob("[!.]*"))
-    if not fresh:
-        _refuse_other_run(workdir, record)
-    try:
-        lock = filelock.FileLock(workdir / _LOCK).acquire(blocking=False)
-    except filelock.Timeout:
-        raise InputError(f"Another process is running in {workdir}. Wait for it to end.") from None
-    with lock:
-        write_json(workdir / "config.json", record)
-        cluster.wait_for_all("workdir")
+    with contextlib.ExitStack() as stack:
+        try:
+            workdir.mkdir(parents=True, exist_ok=True)
+            # Hidden files, such as the lock or a file manager's notes, do not make a folder a run.
+            fresh = not any(workdir.glob("[!.]*"))
+            if not fresh:
+                _refuse_other_run(workdir, record)
+            stack.enter_context(_lock(workdir))
+            write_json(workdir / "config.json", record)
+        except (InputError, OSError):
+            cluster.first_says(False)  # Or the others would wait until JAX aborts them all.
+            raise
+        cluster.first_says(True)
         try:
             yield workdir
         except InputError:
@@ -99,6 +101,13 @@ def open_run(workdir: Path | None, config: ConfigDict, data_sha256: str = "") ->
             if fresh and not any(workdir.rglob("checkpoints/*")):
                 _forget(workdir)
             raise
+
+
+def _lock(workdir: Path) -> contextlib.AbstractContextManager:
+    try:
+        return filelock.FileLock(workdir / _LOCK).acquire(blocking=False)
+    except filelock.Timeout:
+        raise InputError(f"Another process is running in {workdir}. Wait for it to end.") from None
 
 
 def _forget(workdir: Path) -> None:

@@ -28,11 +28,14 @@ def free_address():
         return f"127.0.0.1:{server.getsockname()[1]}"
 
 
-@pytest.fixture(scope="module", autouse=True)
-def full_precision():
-    """An accelerator in this process is compared with CPUs in the others."""
-    with jax.default_matmul_precision("float32"):
-        yield
+def on_two_hosts(*command):
+    command += f"--plugin={HERE / 'loopback.py'}", f"--coordinator={free_address()}"
+    hosts = [launch(*command, "--processes=2", f"--process_id={n}", devices=2) for n in (0, 1)]
+    try:
+        return [host.wait(600) for host in hosts]
+    finally:
+        for host in hosts:
+            host.kill()
 
 
 @pytest.fixture(scope="module")
@@ -113,13 +116,8 @@ def test_the_command_on_two_hosts_scores_each_scan_once(tmp_path, hytra):
     settings |= {"model.network": "paper", "model.width": 8, "model.feed_forward_width": 8}
     flags = ["--config=configs/hytra_hf.py", *(f"--config.{k}={v}" for k, v in settings.items())]
     command = [HERE.parents[1] / "main.py", *flags, f"--workdir={tmp_path / 'two'}"]
-    command += [f"--plugin={HERE / 'loopback.py'}", f"--coordinator={free_address()}"]
-    hosts = [launch(*command, "--processes=2", f"--process_id={n}", devices=2) for n in (0, 1)]
-    try:
-        assert [host.wait(600) for host in hosts] == [0, 0]
-    finally:
-        for host in hosts:
-            host.kill()
+    assert on_two_hosts(*command) == [0, 0]
+    assert on_two_hosts(*command, "--config.seed=1") == [1, 1]  # Refused on both, not aborted.
     hytra(*flags, f"--workdir={tmp_path / 'one'}")
     one, two = (pd.read_csv(tmp_path / name / "predictions.csv") for name in ("one", "two"))
     assert len(two) == 259 and two["scan"].is_unique
