@@ -1,5 +1,10 @@
 """Saving and restoring the training loop's state."""
 
+import contextlib
+import functools
+import logging
+import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
 
@@ -11,6 +16,32 @@ from indoor_core.errors import InputError
 from indoor_core.files import require_room, uninterrupted
 
 History = list[dict[str, float]]
+_unfinished: set[object] = set()  # The restores that are under way, or have failed.
+
+
+@functools.cache
+def _hush_late_reads() -> None:
+    """When one read fails, Orbax closes its loop, and each of the others prints a traceback."""
+
+    def is_late(error: object) -> bool:
+        return bool(_unfinished) and str(error) == "Event loop is closed"
+
+    usual = sys.unraisablehook
+    sys.unraisablehook = lambda event: is_late(event.exc_value) or usual(event)
+    logging.getLogger("asyncio").addFilter(lambda r: not (r.exc_info and is_late(r.exc_info[1])))
+
+
+@contextlib.contextmanager
+def restoring(if_damaged: str) -> Iterator[None]:
+    """Turns the many errors that Orbax and TensorStore raise for a cut-off file into one."""
+    _hush_late_reads()
+    _unfinished.add(restore := object())
+    try:
+        with uninterrupted():
+            yield
+    except Exception as error:
+        raise InputError(if_damaged) from error
+    _unfinished.remove(restore)
 
 
 class Checkpoints:
@@ -42,12 +73,9 @@ class Checkpoints:
         if step is None:
             return fresh, []
         items = {"state": ocp.args.StandardRestore(fresh), "history": ocp.args.JsonRestore()}
-        try:
-            with uninterrupted():
-                restored = self._manager.restore(step, args=ocp.args.Composite(**items))
-        except Exception as error:  # Orbax and TensorStore raise many kinds for a cut-off file.
-            raise InputError(
-                f"{self._directory} is damaged, or from another version of hytra-jax. Delete that"
-                " folder to train its part again."
-            ) from error
+        with restoring(
+            f"{self._directory} is damaged, or from another version of hytra-jax. Delete that"
+            " folder to train its part again."
+        ):
+            restored = self._manager.restore(step, args=ocp.args.Composite(**items))
         return restored["state"], restored["history"]

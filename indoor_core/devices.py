@@ -22,7 +22,7 @@ def shardings(devices: Sequence[Any]) -> tuple[NamedSharding, NamedSharding]:
 
 
 def dividing(size: int, most: int) -> int:
-    """The most devices, up to `most`, that can take equal shares of `size` examples."""
+    """The largest number, up to `most`, that divides `size`."""
     return max(count for count in range(1, most + 1) if size % count == 0)
 
 

@@ -10,6 +10,7 @@ import orbax.checkpoint as ocp
 from flax import nnx
 from jaxtyping import Shaped
 
+from indoor_core.checkpoints import restoring
 from indoor_core.errors import InputError
 from indoor_core.files import PathLike, read_json, require_room, staged, uninterrupted, write_json
 
@@ -82,11 +83,8 @@ def load_part(directory: PathLike, name: str) -> ModelPart:
     folder, parts = _open(directory)
     if name not in parts:
         raise InputError(f"The model in {directory} has no {name}, only: {', '.join(parts)}.")
-    try:
-        with uninterrupted():
-            arrays = _checkpointer().restore(folder / name)
-    except Exception as error:  # Orbax and TensorStore raise many kinds for a cut-off file.
-        raise InputError(f"{folder / name} is damaged. Copy the model folder again.") from error
+    with restoring(f"{folder / name} is damaged. Copy the model folder again."):
+        arrays = _checkpointer().restore(folder / name)
     return ModelPart(parts[name], {key: np.asarray(value) for key, value in arrays.items()})
 
 

@@ -21,7 +21,7 @@ from tqdm import tqdm
 
 from indoor_core import cluster
 from indoor_core.checkpoints import Checkpoints, History
-from indoor_core.devices import Pmap, ShardedJit
+from indoor_core.devices import Pmap, ShardedJit, dividing
 from indoor_core.errors import InputError
 from indoor_core.files import require_room
 from indoor_core.training_config import check_optimizer_config
@@ -134,7 +134,7 @@ def fit(task: Task, options: ConfigDict, seed: int, directory: Path | None = Non
     options = check_optimizer_config(options)
     rates = learning_rates(options, task.steps)
     size = math.gcd(*(len(leaf) for leaf in jax.tree.leaves(task.batch(0))))
-    pieces = size // math.gcd(size, options.micro_batch)
+    pieces = size // dividing(size, min(options.micro_batch or size, size))
     runner = (Pmap if options.parallel == "pmap" else ShardedJit)(size // pieces)
     step = TrainingStep(task.model, task.loss, options, pieces, runner.axis)
     run_step = runner.compile(step, common=4)

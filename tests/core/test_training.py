@@ -11,7 +11,7 @@ from indoor_core.training import fit
 from indoor_core.training_config import default_optimizer_config
 
 
-def regression(**changes):
+def regression(seen=None, **changes):
     from flax import nnx
 
     from indoor_core.training import Task
@@ -21,8 +21,19 @@ def regression(**changes):
     options = default_optimizer_config()
     options.update(learning_rate=0.1, warmup_share=0.2, weight_decay=0.3, clip_norm=1e9)
     options.update(changes)
-    task = Task(layer, lambda layer, x, key: ((layer(x) ** 2).mean(), {}), lambda step: x, 10)
-    return x, fit(task, options, 0).model
+
+    def loss(layer, x, key):
+        if seen is not None:
+            seen.add(len(x))
+        return (layer(x) ** 2).mean(), {}
+
+    return x, fit(Task(layer, loss, lambda step: x, 10), options, 0).model
+
+
+@pytest.mark.parametrize(("micro_batch", "piece"), [(3, 2), (12, 8)])
+def test_pieces_are_as_large_as_micro_batch_allows(micro_batch, piece):
+    regression(seen := set(), micro_batch=micro_batch)
+    assert seen == {piece}
 
 
 @pytest.mark.parametrize("micro_batch", [0, 2])
@@ -86,6 +97,7 @@ def test_a_refused_run_does_not_block_its_correction(tmp_path, monkeypatch):
         assert first != second
 
 
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
 def test_a_model_folder_is_whole_or_refused(tmp_path):
     arrays = {"a.b": np.array([1e9 + 0.1]), "c": np.arange(5000, dtype=np.int32)}
     with pytest.raises(TypeError):
