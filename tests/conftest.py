@@ -12,6 +12,8 @@ ROOT = Path(__file__).parents[1]
 # Kept between runs and shared by workers: compiling is most of the suite's time.
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(ROOT / ".pytest_cache" / "compiled"))
 os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+# A GPU's default products are too coarse for the comparisons with NumPy.
+os.environ.setdefault("JAX_DEFAULT_MATMUL_PRECISION", "float32")
 
 
 @pytest.fixture(scope="session", autouse=True)

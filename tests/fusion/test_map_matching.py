@@ -133,7 +133,7 @@ def test_a_batch_gives_each_walk_its_solo_result():
     walks = [[step((0.5, 0), near((10 + n, 9 * k), 3)) for n in range(4 * k)] for k in (1, 2, 3)]
     batch = match_walks(walks, walk_map(), RIGID, particles=COUNT)
     for walk, found in zip(walks, batch, strict=True):
-        np.testing.assert_array_equal(found, match(walk))
+        np.testing.assert_allclose(found, match(walk), atol=1e-4)  # A GPU sums in any order.
 
 
 def test_steps_map_over_walks():
