@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 _GROUND = {"g", "gf", "ground", "eg", "e", "erdgeschoss", "pb", "rdc", "lobby"}
+_ORDINALS = ["first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth"]
 _BELOW_GROUND = {"b", "basement", "lg", "ug", "kg"}
 _NOISE = re.compile(r"floor|level|etage|(?<=\d)(st|nd|rd|th)|[\s_]|\.(?!\d)")
 # What is added to the number: F1 and 1F are at street level, and 1OG is one above EG.
@@ -15,11 +16,14 @@ _NUMBERED = re.compile(r"([a-z]*)([+-]?\d+(?:\.\d+)?)([a-z]*)")
 def floor_number(label: object) -> float | None:
     """Storeys above street level, or None for a label such as "Mezzanine" that does not say.
 
-    A plain number is itself. B1 is -1, F1 is 0 and F2 is 1; 1UG is -1, EG is 0 and 1OG is 1.
+    A plain number is itself, and "First" is 1. B1 is -1, F1 is 0 and F2 is 1; 1UG is -1, EG is 0
+    and 1OG is 1.
     """
     text = _NOISE.sub("", str(label).lower())
     if text in _GROUND:
         return 0.0
+    if text in _ORDINALS:
+        return _ORDINALS.index(text) + 1.0
     if text in _BELOW_GROUND:
         return -1.0
     if not (match := _NUMBERED.fullmatch(text)):

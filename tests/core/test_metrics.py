@@ -85,6 +85,8 @@ def test_floor_labels():
     labels = ["B2", "B1", "F1", "f2", "3F", "-1", "2.0", "EG", "1OG", "1. UG", "Level 4", "Attic"]
     assert list(map(floor_number, labels)) == [-2, -1, 0, 1, 2, -1, 2, 0, 1, -1, 4, None]
     assert floor_order(["F10", "Attic", "F2", "B1", "F2"]) == ["B1", "F2", "F10", "Attic"]
+    words = ["Ground", "First floor", "second", "Third", "Fourth"]
+    assert floor_order(sorted(words)) == words
     assert (floors_between("Attic", "attic"), floors_between("Attic", "F1")) == (0, 1)
 
 
