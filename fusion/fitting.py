@@ -11,19 +11,17 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float64, Int
 
+from fusion.contest import Contest, scoring_step
 from fusion.noise import Noise
-from fusion.scans import run_tape, take
+from fusion.scans import join, run_tape, take
 from fusion.walk_model import (
     BURST_S,
-    Contest,
     FixStep,
     Levels,
     Reading,
     Walk,
     given_or_default,
-    join,
     roughness_of,
-    scoring_step,
 )
 
 MAX_OFFSET_S, _FAR_OFFSET_S = 20, 120
@@ -238,9 +236,8 @@ def _best_offsets(
     each = np.repeat(points, grid_s.shape[1], axis=0)
     values = problems.log_likelihoods(np.arange(grid_s.size), each).reshape(grid_s.shape)
     values -= np.abs(grid_s) / 5  # Of two offsets that fit alike, as on a loop, take the smaller.
-    return grid_s[np.arange(len(samples)), values.argmax(axis=1)], values.max(axis=1) - values[
-        :, reach
-    ]
+    best_s = grid_s[np.arange(len(samples)), values.argmax(axis=1)]
+    return best_s, values.max(axis=1) - values[:, reach]
 
 
 def _luck(

@@ -15,6 +15,7 @@ from fusion.smoother import Course, smooth_walk
 from fusion.unstated import least_variance_m2
 from fusion.walk_model import Walk, given_or_default
 from indoor_core.errors import InputError
+from indoor_core.plane import as_xy
 from indoor_core.track import Track
 
 _SHORTEST_VISIT_S = 15.0
@@ -154,7 +155,7 @@ def _result(course: Course, walk: Walk, fit: Fit, odometry: Track | None, online
     fixes = walk.fixes
     track = Track(
         course.time_s,
-        np.column_stack([course.position.real, course.position.imag]),
+        as_xy(course.position),
         sigma_m=np.sqrt(course.variance_m2),
         floor=None if fixes.floor is None else _floors(fixes, online)[course.source],
         name=fixes.name or (odometry.name if odometry else None),

@@ -7,10 +7,11 @@ import pandas as pd
 from jaxtyping import Float64
 
 from fusion import unstated
-from fusion.legs import Path, as_complex
+from fusion.legs import Path
 from fusion.noise import DEFAULT_NOISE, Noise
 from fusion.walk_model import Levels
 from indoor_core.metrics import radius_in_sigmas
+from indoor_core.plane import as_complex
 
 SPAN_S = 3.0
 _WINDOW, _QUANTILE = 60, 0.6

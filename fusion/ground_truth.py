@@ -16,6 +16,7 @@ from jaxtyping import Complex, Float64
 from scipy.linalg import solve_banded
 
 from indoor_core.errors import InputError
+from indoor_core.plane import as_complex, as_xy
 from indoor_core.track import Track
 
 _NOISE_M2_PER_M = 0.05  # Of dead reckoning, for each metre walked.
@@ -42,7 +43,7 @@ class _Walk(NamedTuple):
 
     @classmethod
     def of(cls, odometry: Track) -> "_Walk":
-        place_m, step_s = odometry.xy_m @ [1, 1j], np.diff(odometry.time_s)
+        place_m, step_s = as_complex(odometry.xy_m), np.diff(odometry.time_s)
         gap = step_s > max(1.0, 5 * np.median(step_s))
         step_m = np.abs(np.diff(place_m)) + step_s * np.where(gap, _GAP_M_PER_S, _IDLE_M_PER_S)
         return cls(odometry.time_s, place_m, np.r_[0.0, np.cumsum(step_m)])
@@ -70,7 +71,7 @@ def bend_through_waypoints(odometry: Track, waypoints: Track, check_frame: bool 
     apart = ~np.isin(odometry.time_s.round(4), waypoints.time_s.round(4))
     whole = _Walk.of(odometry)
     walk = whole.at(np.union1d(odometry.time_s[inside & apart], waypoints.time_s))
-    marks, surveyed_m = whole.at(waypoints.time_s), waypoints.xy_m @ [1, 1j]
+    marks, surveyed_m = whole.at(waypoints.time_s), as_complex(waypoints.xy_m)
     if check_frame:
         _check_frame(marks, surveyed_m)
     gain = _leg_gains(marks, surveyed_m)
@@ -84,7 +85,7 @@ def bend_through_waypoints(odometry: Track, waypoints: Track, check_frame: bool 
     share = (walk.walked_m - marks.walked_m[leg]) / np.diff(marks.walked_m)[leg]
     place_m = surveyed_m[leg] + gain[leg] * (walk.place_m - marks.place_m[leg])
     place_m += share * misfit_m[leg]
-    xy_m = np.column_stack([place_m.real, place_m.imag])
+    xy_m = as_xy(place_m)
     return Track(walk.time_s, xy_m, floor=waypoints.at(walk.time_s).floor, crs=waypoints.crs)
 
 
@@ -163,7 +164,7 @@ def time_waypoints(odometry: Track, waypoints: Track) -> Track:
             f"Waypoint {timed[backwards.argmax() + 1] + 1} is not later than the one before it."
             " List the waypoints in the order walked, on the recording's clock."
         )
-    walk, surveyed_m = _Walk.of(odometry), waypoints.xy_m @ [1, 1j]
+    walk, surveyed_m = _Walk.of(odometry), as_complex(waypoints.xy_m)
     for first, last in itertools.pairwise(timed.tolist()):
         if last - first > 1:
             grid = _search_grid(walk, time_s[first], time_s[last], legs=last - first)

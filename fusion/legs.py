@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Complex128, Float64
 
+from indoor_core.plane import as_complex
 from indoor_core.track import Track
 
 # Rows further apart than this leave a gap in which the odometry saw nothing.
@@ -31,11 +32,6 @@ class Leg(NamedTuple):
     scatter: Times
     drift: Times
     blind_s: Times
-
-
-def as_complex(xy: Float64[np.ndarray, "*point 2"]) -> Complex128[np.ndarray, "*point"]:
-    """Points as x + iy."""
-    return xy[..., 0] + 1j * xy[..., 1]
 
 
 def _straight(duration_s: Times, move: np.ndarray, drift: Times, blind_s: Times) -> Leg:
@@ -71,10 +67,8 @@ class Path:
     def extend(self, odometry: Track) -> None:
         """Appends rows that are later than all before."""
         if not self._count:
-            self._origin, self._time_s[0] = (
-                complex(as_complex(odometry.xy_m[0])),
-                odometry.time_s[0],
-            )
+            self._origin = complex(as_complex(odometry.xy_m[0]))
+            self._time_s[0] = odometry.time_s[0]
         latest = max(self._count - 1, 0)
         last, rows = self._rows[latest], np.empty(len(odometry), self._ROW)
         rows["place"] = as_complex(odometry.xy_m) - self._origin

@@ -1,7 +1,6 @@
 """The noise levels of the default model."""
 
 import dataclasses
-import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -75,8 +74,3 @@ DEFAULT_NOISE = Noise(
     turn_per_sqrt_s=0.01,
     speed_change_mps_per_sqrt_s=0.4,
 )
-
-
-def gate_limit(probability: float = 0.99) -> float:
-    """The squared Mahalanobis distance that this share of good 2-D fixes stays within."""
-    return -2 * math.log1p(-probability)

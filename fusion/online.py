@@ -8,25 +8,22 @@ import numpy as np
 from jaxtyping import ArrayLike, Float, Float64
 
 from fusion import gaussians
+from fusion.contest import Verdict, fresh_history, robust_step
 from fusion.gauge import SPAN_S, Gauge
 from fusion.gaussians import Gaussian
 from fusion.legs import Path
 from fusion.noise import Noise
-from fusion.scans import CHUNK, run_tape, take
+from fusion.scans import CHUNK, join, run_tape, take
 from fusion.smoother import Course
 from fusion.walk_model import (
     FixStep,
     Levels,
     Motion,
     Reading,
-    Verdict,
     Walk,
-    fresh_history,
     given_or_default,
-    join,
     level_names,
     position_of,
-    robust_step,
 )
 from indoor_core.errors import InputError
 from indoor_core.track import Track

@@ -1,7 +1,7 @@
 """Running a long loop of small steps quickly."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -55,7 +55,12 @@ def run_tape(step: Step, carry: Any, tape: Any, chunk: int = CHUNK) -> tuple[Any
             )
             carry, result = _scan_chunk(step, carry, part)
             results.append(result)
-    return carry, jax.tree.map(lambda *parts: np.concatenate(parts)[:length], *results)
+    return carry, take(join(results), slice(length))
+
+
+def join(trees: Sequence[Any]) -> Any:
+    """Concatenates trees of arrays."""
+    return jax.tree.map(lambda *parts: np.concatenate(parts), *trees)
 
 
 def take(tree: Any, rows: Any) -> Any:

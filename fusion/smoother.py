@@ -8,19 +8,16 @@ import numpy as np
 from jaxtyping import Bool, Complex128, Float64, Int
 
 from fusion import gaussians
+from fusion.contest import PATIENCE_S, Verdict, fresh_history, robust_step
 from fusion.gaussians import Gaussian, choose
-from fusion.scans import run_tape, take
+from fusion.scans import join, run_tape, take
 from fusion.walk_model import (
-    PATIENCE_S,
     FixStep,
     Levels,
     Motion,
     Reading,
-    Verdict,
     Walk,
-    fresh_history,
     position_of,
-    robust_step,
     roughness_of,
     unknown_state,
 )
@@ -124,6 +121,6 @@ def smooth_walk(
         return position, variance_m2 + extra_m2[before]
 
     parts = [at(time_s[row : row + _BLOCK]) for row in range(0, len(time_s), _BLOCK)]
-    position, variance_m2 = map(np.concatenate, zip(*parts, strict=True))
+    position, variance_m2 = join(parts)
     nearest = np.searchsorted((fix_s[1:] + fix_s[:-1]) / 2, time_s)
     return Course(time_s, position, variance_m2, nearest, smoothed.mean[1], rejected)

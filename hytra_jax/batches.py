@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 
 from hytra_jax.config import sequence_length
 from hytra_jax.scans import SILENT_DBM, Scans, Tokens
-from hytra_jax.site import Site, Targets, apart_by_floor
+from hytra_jax.site import SAME_FLOOR_M, Site, Targets, apart_by_floor
 from indoor_core.scan_rows import number_groups
 from indoor_core.training import Examples
 
@@ -166,7 +166,7 @@ def _neighbours(
         count = int(min(count, max(1, np.median(np.bincount(floor[placed])[floor[placed]]) // 4)))
         points = apart_by_floor(xy_m[placed], floor[placed])
         distance_m, nearest = KDTree(points).query(points, count + 1)
-        near = distance_m < min(3 * np.median(distance_m[:, -1]), 1e7)
+        near = distance_m < min(3 * np.median(distance_m[:, -1]), SAME_FLOOR_M)
         neighbours = neighbours[:, : count + 1]
         neighbours[placed] = placed[np.where(near, nearest, np.arange(len(placed))[:, None])]
     return neighbours

@@ -3,9 +3,10 @@
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from jaxtyping import Float32, Int32, Shaped
+from jaxtyping import Float32, Int32
 
 from hytra_jax.scans import Scans
+from indoor_core.model_folder import Arrays
 
 
 class Estimate(NamedTuple):
@@ -35,5 +36,5 @@ class Estimator(Protocol):
     def place_log_probability(self, scans: Scans) -> Float32[np.ndarray, "scan place"]:
         """The distribution over all the site's places."""
 
-    def arrays(self) -> dict[str, Shaped[np.ndarray, "..."]]:
+    def arrays(self) -> Arrays:
         """What a model folder must keep."""

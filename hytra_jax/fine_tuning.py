@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 from scipy.spatial import KDTree
 
 from hytra_jax.batches import spots_of
-from hytra_jax.knn import Arrays, pack_scans, unpack_scans
+from hytra_jax.knn import pack_scans, unpack_scans
 from hytra_jax.locator import Locator
 from hytra_jax.network import HyTra
 from hytra_jax.network_estimator import NetworkEstimator
@@ -18,7 +18,7 @@ from hytra_jax.scans import Scans
 from hytra_jax.site import Site, Targets, apart_by_floor
 from hytra_jax.survey import Survey
 from indoor_core.errors import InputError
-from indoor_core.model_folder import weights_of, with_weights
+from indoor_core.model_folder import Arrays, weights_of, with_weights
 
 _RESURVEYED_CELLS = 2.0
 _SIGNATURE_READINGS = 16

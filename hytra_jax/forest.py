@@ -7,10 +7,10 @@ import numpy as np
 from jaxtyping import Float32
 
 from hytra_jax.estimate import Estimate
-from hytra_jax.knn import Arrays
 from hytra_jax.scans import SILENT_DBM, Scans
 from hytra_jax.site import Targets
 from indoor_core.errors import InputError
+from indoor_core.model_folder import Arrays
 
 _SCANS_AT_ONCE = 256
 
@@ -46,15 +46,14 @@ class Forest:
             )
             for root, tree in zip(roots, nodes, strict=True)
         ]
+        votes = [tree.value[:, 0].argmax(axis=1) for tree in nodes]
         arrays = {
             "classes": classes,
             "roots": roots,
             "children": np.concatenate(children).astype(np.int32),
             "access_point": np.concatenate([tree.feature for tree in nodes]).astype(np.int32),
             "threshold_dbm": np.concatenate([tree.threshold for tree in nodes]).astype(np.float32),
-            "vote": np.concatenate([tree.value[:, 0].argmax(axis=1) for tree in nodes]).astype(
-                "i4"
-            ),
+            "vote": np.concatenate(votes).astype(np.int32),
         }
         return cls(arrays)
 

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Float32, Int, Shaped
+from jaxtyping import Array, Float, Float32, Int
 
 from hytra_jax.estimate import Estimate
 from hytra_jax.scans import Scans, Values
 from hytra_jax.site import Site, Targets
+from indoor_core.model_folder import Arrays
 
-Arrays = dict[str, Shaped[np.ndarray, "..."]]
 _RUN = 8
 _IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 

@@ -15,7 +15,7 @@ from hytra_jax.calibration import Calibration
 from hytra_jax.config import sequence_length
 from hytra_jax.estimate import Estimator
 from hytra_jax.forest import Forest
-from hytra_jax.knn import Arrays, Neighbours, kept_scans
+from hytra_jax.knn import Neighbours, kept_scans
 from hytra_jax.network_estimator import NetworkEstimator
 from hytra_jax.scans import Scans
 from hytra_jax.site import Label, Site
@@ -24,7 +24,7 @@ from hytra_jax.survey import Survey
 from indoor_core import geo
 from indoor_core.errors import InputError
 from indoor_core.files import PathLike
-from indoor_core.model_folder import ModelPart, load_part, save_model
+from indoor_core.model_folder import Arrays, ModelPart, load_part, save_model
 
 ScansLike = Survey | Scans | Iterable[Mapping[str, float]]
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9]\d{0,17}")

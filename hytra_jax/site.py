@@ -15,6 +15,7 @@ from indoor_core.floors import floor_order
 
 Label = str | None
 _FINEST_CELL_M = 1.5  # WiFi cannot tell closer places apart.
+SAME_FLOOR_M = 1e7  # Points of `apart_by_floor` that are nearer than this share a floor.
 
 
 class Targets(NamedTuple):
@@ -180,7 +181,7 @@ def apart_by_floor(
     xy_m: Float64[np.ndarray, "point 2"], floor: Int32[np.ndarray, " point"]
 ) -> Float64[np.ndarray, "point 3"]:
     """Points for a neighbour search in which another floor is never near."""
-    return np.column_stack([xy_m, floor * 1e8])
+    return np.column_stack([xy_m, floor * (10 * SAME_FLOOR_M)])
 
 
 def _places(
@@ -192,7 +193,7 @@ def _places(
     points = apart_by_floor(spots[["x", "y"]].to_numpy(), spots["floor"].to_numpy())
     spacing_m = KDTree(points).query(points, 5)[0][:, 1:]
     # The farthest of up to four neighbours on the same floor.
-    spacing_m = np.where(spacing_m < 1e7, spacing_m, 0).max(axis=1)
+    spacing_m = np.where(spacing_m < SAME_FLOOR_M, spacing_m, 0).max(axis=1)
     cell_m = max(0.5 * float(np.median(spacing_m)) if len(spots) else 0, _FINEST_CELL_M)
     while True:
         cells = [spots["floor"], *((spots[k] - spots[k].min()) // cell_m for k in "xy")]

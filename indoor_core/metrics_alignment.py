@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float64
 
-from indoor_core import geo
 from indoor_core.errors import InputError
+from indoor_core.plane import as_complex, rotation
 from indoor_core.track import Track
 
 HOLD_S = 0.5
@@ -46,28 +46,23 @@ def fit_alignment(
     if kind in ("none", "start"):
         return Alignment(np.eye(2), 1.0, (truth_m[0] - estimate_m[0]) * (kind == "start"))
     # As complex numbers, rotation and scale are one regression coefficient (Umeyama 1991, in 2-D).
-    source, target = ((xy - xy.mean(axis=0)) @ (1, 1j) for xy in (estimate_m, truth_m))
+    source, target = (as_complex(xy - xy.mean(axis=0)) for xy in (estimate_m, truth_m))
     product = np.vdot(source, target)
     scale = 1.0
     if kind == "similarity":
         if min(np.abs(source).max(), np.abs(target).max()) < 1e-6:
             raise InputError("A scale cannot be fitted to a track that never moves. Align rigidly.")
         scale = float(abs(product) / np.vdot(source, source).real)
-    cos, sin = np.cos(np.angle(product)), np.sin(np.angle(product))
-    rotation = np.array([[cos, -sin], [sin, cos]])
-    shift_m = truth_m.mean(axis=0) - scale * rotation @ estimate_m.mean(axis=0)
-    return Alignment(rotation, scale, shift_m)
+    turn = rotation(float(np.angle(product)))
+    shift_m = truth_m.mean(axis=0) - scale * turn @ estimate_m.mean(axis=0)
+    return Alignment(turn, scale, shift_m)
 
 
 def match_times(estimate: Track, truth: Track) -> tuple[Track, Track]:
     """Both tracks at those of the truth's times that the estimate spans, give or take HOLD_S."""
     start_s, end_s = estimate.time_s[0] - HOLD_S, estimate.time_s[-1] + HOLD_S
     truth = truth.take((truth.time_s >= start_s) & (truth.time_s <= end_s))
-    estimate = estimate.at(truth.time_s)
-    if estimate.crs and truth.crs:
-        xy_m = geo.reproject(estimate.xy_m, estimate.crs, truth.crs)
-        estimate = dataclasses.replace(estimate, xy_m=xy_m, crs=truth.crs)
-    return estimate, truth
+    return estimate.at(truth.time_s).in_crs(truth.crs), truth
 
 
 def pair_by_name(

@@ -17,7 +17,9 @@ from indoor_core.files import read_json
 from indoor_core.floor_plan import FloorPlan
 from indoor_core.floors import floor_number
 from indoor_core.plan_zones import ImagePlan, Kind, Plan, VectorPlan, Zone, kind_of
+from indoor_core.plane import as_complex
 from indoor_core.tables import read_table
+from indoor_core.track_files import points_of
 
 _log = logging.getLogger(__name__)
 MAX_PIXELS = 80_000_000
@@ -54,13 +56,8 @@ def read_plan(path: Path, crs: str | None = None) -> Plan:
 def _read_image(path: Path, crs: str | None) -> ImagePlan:
     table = read_table(_points_file(path))
     pixel = table.numbers([table.require("pixel_x", "px"), table.require("pixel_y", "py")])
-    if (latitude := table.find("latitude", "lat")) is not None and table.find("x") is None:
-        lon_lat_deg = table.numbers([table.require("longitude", "lon", "lng"), latitude])
-        crs = crs or geo.utm_crs(lon_lat_deg)
-        xy_m = geo.reproject(lon_lat_deg, geo.LON_LAT, crs)
-    else:
-        xy_m = table.numbers([table.require("x"), table.require("y")])
-    source, target = pixel @ (1, -1j), xy_m @ (1, 1j)
+    xy_m, projection = points_of(table, crs)
+    source, target = as_complex(pixel).conj(), as_complex(xy_m)
     if not np.isfinite([source, target]).all() or min(len(set(source)), len(set(target))) < 2:
         raise InputError(f"{table.name} needs two different points, each with all four numbers.")
     pixel_m, origin_m = np.linalg.lstsq(np.vander(source, 2), target)[0]
@@ -81,7 +78,7 @@ def _read_image(path: Path, crs: str | None) -> ImagePlan:
         raise InputError(f"{path} cannot be read as an image: {error}") from None
     paper = Image.alpha_composite(Image.new("RGBA", colours.size, "white"), colours).convert("L")
     zone_of_grey = np.repeat([Zone.WALL, Zone.BLOCK, Zone.OPEN], [110, 130, 16]).astype(np.uint8)
-    return ImagePlan(zone_of_grey[np.asarray(paper)], origin_m, pixel_m, crs)
+    return ImagePlan(zone_of_grey[np.asarray(paper)], origin_m, pixel_m, projection or crs)
 
 
 def _is_plan(path: Path) -> bool:

@@ -8,6 +8,8 @@ from jaxtyping import Float64
 
 from indoor_core.track import Track
 
+GRAVITY_MPS2 = 9.80665
+
 
 @dataclass(frozen=True, eq=False)
 class Imu:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from jaxtyping import Float64, Shaped
 
+from indoor_core import geo
 from indoor_core.errors import InputError
 
 
@@ -63,6 +64,12 @@ class Track:
             radius_m=between(self.radius_m),
             crs=self.crs,
         )
+
+    def in_crs(self, crs: str | None) -> "Track":
+        """The track in another projection. If either is unknown, it stays as it is."""
+        if not (crs and self.crs):
+            return self
+        return dataclasses.replace(self, xy_m=geo.reproject(self.xy_m, self.crs, crs), crs=crs)
 
     def tidy(self, *, simultaneous: bool = False) -> "Track":
         """Sorted by time, without repeated rows or rows that lack a time or a position.

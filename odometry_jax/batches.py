@@ -9,9 +9,11 @@ from ml_collections import ConfigDict
 from scipy.spatial.transform import Rotation
 
 from indoor_core.errors import InputError
+from indoor_core.plane import as_complex
+from indoor_core.recording import GRAVITY_MPS2
 from indoor_core.shapes import pad_to
 from indoor_core.track import interpolate
-from odometry_jax.features import ACC, GRAVITY_MPS2, GYRO, ROTATION, WIDTH, rotation_of
+from odometry_jax.features import ACC, GYRO, ROTATION, WIDTH, rotation_of
 from odometry_jax.headings import turned
 from odometry_jax.networks import VelocityNetwork
 from odometry_jax.resnet18 import WindowResNet
@@ -144,6 +146,6 @@ class WindowSampler:
         first = round(rng.uniform(leg_start_s, leg_end_s) * rate_hz - rows / 2)
         first = max(min(first, len(walk.features) - rows), 0)
         ends_s = np.clip(np.array([first, first + rows]) / rate_hz, *walk.label_s[[0, -1]])
-        start, end = interpolate(ends_s, walk.label_s, walk.label_xy_m) @ (1, 1j)
+        start, end = as_complex(interpolate(ends_s, walk.label_s, walk.label_xy_m))
         velocity = (end - start) / max(np.ptp(ends_s), 1 / rate_hz)
         return pad_to(walk.features[first : first + rows], rows), velocity

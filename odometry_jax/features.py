@@ -11,11 +11,10 @@ import numpy as np
 from jaxtyping import Array, Float32, Float64
 
 from indoor_core.errors import InputError
-from indoor_core.recording import Imu, Recording
+from indoor_core.recording import GRAVITY_MPS2, Imu, Recording
 from indoor_core.shapes import pad_to
 from odometry_jax import attitude
 
-GRAVITY_MPS2 = 9.80665
 MAX_DROPOUT_S = 0.2  # Anything longer is a gap, and is not interpolated over.
 MIN_RATE_HZ = 8.0
 ATTITUDE_SOURCES = ("auto", "madgwick", "madgwick_compass")

@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Complex, Float64
 from scipy.ndimage import gaussian_filter1d, median_filter
 
+from indoor_core.plane import as_complex
 from indoor_core.recording import Recording
 from indoor_core.track import Track
 from odometry_jax import attitude
@@ -52,8 +53,8 @@ def heading_from_truth(
         return (fast - slow)[::every]
 
     rows = np.arange(len(features))
-    place = truth.at(start_s + (rows + 0.5) / rate_hz).xy_m @ (1, 1j)
-    product = band(np.gradient(np.gradient(place))) * np.conj(band(features[:, :2] @ (1, 1j)))
+    place = as_complex(truth.at(start_s + (rows + 0.5) / rate_hz).xy_m)
+    product = band(np.gradient(np.gradient(place))) * np.conj(band(as_complex(features[:, :2])))
     angle_rad = np.unwrap(np.angle(gaussian_filter1d(product, _DRIFT_S * rate_hz / every)))
     return np.interp(rows, rows[::every], angle_rad)
 

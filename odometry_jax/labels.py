@@ -8,6 +8,7 @@ from jaxtyping import Complex, Float64
 
 from indoor_core.errors import InputError
 from indoor_core.metrics_alignment import HOLD_S
+from indoor_core.plane import as_complex
 from indoor_core.recording import Recording
 from indoor_core.track import Track, interpolate
 
@@ -92,8 +93,8 @@ def paired_moves(odometry: Track, labels: Track) -> Moves:
     summed = interpolate(labels.time_s, odometry.time_s, summed)
     moved = summed[end] - summed[start]
     return Moves(
-        moved[:, :2] @ (1, 1j),
-        (labels.xy_m[end] - labels.xy_m[start]) @ (1, 1j),
+        as_complex(moved[:, :2]),
+        as_complex(labels.xy_m[end] - labels.xy_m[start]),
         moved[:, 2:].reshape(-1, 2, 2),
         labels.sigma_m[start] ** 2 + labels.sigma_m[end] ** 2,
     )

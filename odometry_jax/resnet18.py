@@ -12,8 +12,9 @@ from flax import nnx
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from indoor_core.errors import InputError
+from indoor_core.recording import GRAVITY_MPS2
 from indoor_core.resnet import WIDTHS, ConvNorm, Trunk
-from odometry_jax.features import ACC, GRAVITY_MPS2, GYRO
+from odometry_jax.features import ACC, GYRO
 from odometry_jax.networks import NETWORKS, Motion, VelocityNetwork
 
 _DEPTHS = (2, 2, 2, 2)

@@ -8,6 +8,7 @@ import numpy as np
 
 from indoor_core.errors import InputError
 from indoor_core.metrics import evaluate_tracks, radius_in_sigmas
+from indoor_core.plane import rotation
 from indoor_core.track import Track
 from odometry_jax.headings import best_turn
 from odometry_jax.labels import MOVE_S, Moves, is_sparse, paired_moves, pooled, within
@@ -34,8 +35,7 @@ def compare(odometry: Track, labels: Track, fit_heading: bool) -> Comparison | N
     if len(labels) < 2:
         return None
     angle_rad = np.angle(best_turn(paired_moves(odometry, labels))) if fit_heading else 0.0
-    cos, sin = np.cos(angle_rad), np.sin(angle_rad)
-    turn = np.array([[cos, -sin], [sin, cos]])
+    turn = rotation(float(angle_rad))
     moved_m = odometry.xy_m - odometry.at(labels.time_s[:1]).xy_m
     track = dataclasses.replace(
         odometry,

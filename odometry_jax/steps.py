@@ -8,6 +8,7 @@ from jaxtyping import Complex
 from scipy import ndimage, signal
 
 from indoor_core.errors import InputError
+from indoor_core.plane import as_xy
 from indoor_core.recording import Recording
 from indoor_core.track import Track
 from odometry_jax.features import ACC, Features, Stretch, rotation_of, stretches_of
@@ -59,7 +60,7 @@ def _walk(stretches: Sequence[Stretch], stride: Stride, name: str | None = None)
     one_step = stride.length_m * np.exp(1j * stride.heading_offset_rad)
     place = np.cumsum(np.concatenate(moves)) * one_step
     cov_m2 = _SPREAD_M2PS * np.diff(time_s, prepend=time_s[0])[:, None, None] * np.eye(2)
-    return Track(time_s, np.c_[place.real, place.imag], step_cov_m2=cov_m2, name=name)
+    return Track(time_s, as_xy(place), step_cov_m2=cov_m2, name=name)
 
 
 def count_steps(

@@ -14,6 +14,7 @@ from hytra_jax.survey import Survey
 from hytra_jax.walk_scans import as_survey
 from indoor_app.tracking.survey import labelled_scans
 from indoor_app.tracking.walks import marks_of
+from indoor_core.plane import as_complex, as_xy
 from indoor_core.recording import Recording, Scan
 from indoor_core.track import Track
 from odometry_jax.steps import Stride, count_steps, fit_stride
@@ -74,7 +75,7 @@ class Classical:
         if fixes is None or walk.imu is None:
             return fixes
         steps = count_steps(walk, self.stride)
-        place_m, fix_m = steps.xy_m @ (1, 1j), fixes.xy_m @ (1, 1j)
+        place_m, fix_m = as_complex(steps.xy_m), as_complex(fixes.xy_m)
         row = np.searchsorted(steps.time_s, fixes.time_s).clip(max=len(steps) - 1)
         if not self.compass:
             turn = np.vdot(place_m[row] - place_m[row].mean(), fix_m - fix_m.mean())
@@ -86,4 +87,4 @@ class Classical:
         np.add.at(pull, row, (fix_m - place_m[row]) / _FIX_SIGMA_M**2)
         place_m = place_m + solveh_banded(np.array([np.r_[0, -link], diagonal]), pull)
         floor = fixes.at(steps.time_s).floor
-        return Track(steps.time_s, np.c_[place_m.real, place_m.imag], floor=floor)
+        return Track(steps.time_s, as_xy(place_m), floor=floor)

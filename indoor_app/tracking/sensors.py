@@ -8,7 +8,6 @@ import bisect
 import dataclasses
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 from jaxtyping import Float64
@@ -17,136 +16,20 @@ from fusion.map_matching import Step
 from fusion.particles import Fix, Likelihood, Move
 from hytra_jax.walk_scans import FreshReadings
 from indoor_app.tracking.layout import Layout
-from indoor_app.tracking.start import Start, Steering
+from indoor_app.tracking.motion import HISTORY_S, LOOKAHEAD_S, STEP_S, Barometer, Odometry, Queue
+from indoor_app.tracking.start import Start
 from indoor_app.tracking.wifi import Wifi, in_dbm
-from indoor_core import geo
 from indoor_core.errors import InputError
 from indoor_core.recording import Imu, Pressure, Scan
 from indoor_core.track import Track
 from odometry_jax.odometer import Odometer
 
-STEP_S, LOOKAHEAD_S = 0.5, 0.45
 MAX_BLIND_S = 120.0  # A longer silence has no steps, and the walk begins afresh after it.
 MAX_SILENCE_S = 6 * 3600.0
 FIX_SIGMA_M = 1.5  # Of a fix that does not state its own.
 _IMU_PATIENCE_S = 2.0  # How long a step waits for an IMU that lags behind the other sensors.
-_HISTORY_S = 30.0
 _SHARPEST_FIX_M, _TYPICAL_SPEED_MPS = 0.3, 1.0
 _FARTHEST_FIX_M = 1000.0  # Fixes that are all farther from the map are in another frame.
-_SCALE_HEIGHT_M = 8600.0  # Of air at room temperature.
-_CLIMBING_MPS = 0.1
-
-
-def height_m(pressure_hpa: Any) -> Any:
-    """The barometric height, of which only changes mean anything."""
-    return -_SCALE_HEIGHT_M * np.log(pressure_hpa / 1013.25)
-
-
-class _Queue:
-    """Rows that wait, in the order of their first column."""
-
-    def __init__(self) -> None:
-        self._rows = np.zeros((0, 1))
-
-    def __len__(self) -> int:
-        return len(self._rows)
-
-    def put(self, rows: Float64[np.ndarray, "row column"]) -> None:
-        rows = np.concatenate([self._rows, rows]) if len(self._rows) else rows
-        self._rows = np.asfortranarray(rows[np.argsort(rows[:, 0], kind="stable")])
-
-    def take(self, until_s: float) -> Float64[np.ndarray, "row column"]:
-        count = np.searchsorted(self._rows[:, 0], until_s, "right")
-        taken, self._rows = self._rows[:count], self._rows[count:]
-        return taken
-
-
-class _Odometry:
-    """Running sums of the odometer's x, y and variance, and of the time that it has covered."""
-
-    def __init__(self, odometer: Odometer, heading_deg: float | None) -> None:
-        self._steer = None if heading_deg is None else Steering(heading_deg)
-        self._stream, self._gap_s = odometer.stream(), 1.5 * odometer.network.step_s
-        self.waiting, self._optional = _Queue(), dict[str, int]()
-        self._sums = np.zeros((5, 0))  # The first row is the time.
-        self._coasting = False  # Then the last column is only a guess.
-        self.latest_s, self.first_compass_s = -np.inf, np.inf
-
-    def put(self, imu: Imu) -> None:
-        optional = {k: v for k in ("mag_ut", "attitude_wxyz") if (v := getattr(imu, k)) is not None}
-        widths = {name: values.shape[1] for name, values in optional.items()}
-        if self.latest_s > -np.inf and widths != self._optional:
-            raise InputError("Every piece of a stream's IMU must have the same sensors.")
-        if (np.diff(imu.time_s, prepend=self.latest_s) <= 0).any():
-            raise InputError("IMU times must increase, within a piece and from one to the next.")
-        self.waiting.put(
-            np.column_stack([imu.time_s, imu.acc_mps2, imu.gyro_radps, *optional.values()])
-        )
-        self._optional, self.latest_s = widths, imu.time_s[-1]
-        if imu.attitude_wxyz is not None:
-            self.first_compass_s = min(self.first_compass_s, imu.time_s[0])
-
-    def run(self, until_s: float, keep_from_s: float, last: bool) -> None:
-        rows, tracks = self.waiting.take(until_s), []
-        self._sums, self._coasting = self._sums[:, : -1 if self._coasting else None], False
-        if len(rows):
-            parts = np.split(rows[:, 7:], np.cumsum(list(self._optional.values()), dtype=int), 1)
-            optional = dict(zip(self._optional, parts, strict=False))
-            tracks.append(
-                self._stream.push(Imu(rows[:, 0], rows[:, 1:4], rows[:, 4:7], **optional))
-            )
-        for track in filter(len, [*tracks, *([self._stream.finish()] if last else [])]):
-            assert track.step_cov_m2 is not None
-            before = self._sums[:, -1] if self._sums.size else np.r_[track.time_s[0], np.zeros(4)]
-            step_s = np.diff(track.time_s, prepend=before[0])
-            added = np.array([track.step_cov_m2.trace(axis1=1, axis2=2) / 2, step_s])
-            added = before[3:, None] + np.cumsum(added * (step_s < self._gap_s), axis=1)
-            first = max(np.searchsorted(self._sums[0], keep_from_s) - 1, 0)
-            xy_m = self._steer(track.xy_m) if self._steer else track.xy_m
-            new = np.vstack([track.time_s, xy_m.T, added])
-            self._sums = np.hstack([self._sums[:, first:], new])
-
-    def coast(self, until_s: float) -> bool:
-        """Carries the last step's velocity on, if it was sensed. The next `run` corrects it."""
-        if self._coasting or not self._sums.size or not 0 < until_s - self._sums[0, -1] < STEP_S:
-            return False
-        end_s, *sums = self._sums[:, -1]
-        x_m, y_m, _, covered_s = sums - self.at(end_s - STEP_S)
-        if covered_s < 0.9 * STEP_S:
-            return False
-        rates = np.array([x_m / STEP_S, y_m / STEP_S, 0, 1])
-        guess = np.r_[until_s, sums + (until_s - end_s) * rates]
-        self._sums, self._coasting = np.c_[self._sums, guess], True
-        return True
-
-    def at(self, time_s: Any) -> Float64[np.ndarray, "4 *time"]:
-        if not self._sums.size:
-            return np.zeros((4, *np.shape(time_s)))
-        return np.array([np.interp(time_s, self._sums[0], sums) for sums in self._sums[1:]])
-
-
-class _Barometer:
-    """Changes of height, smoothed without looking ahead."""
-
-    def __init__(self) -> None:
-        self.waiting = _Queue()
-        self._height_m = self._slow_m = self._raw_m = math.nan
-        self._latest_s = -math.inf
-
-    def step(self, time_s: float) -> tuple[float, float]:
-        """The rise, or NaN while there are no readings; and 1 if the walker is climbing."""
-        if time_s - self._latest_s > _HISTORY_S:
-            self._height_m = math.nan
-        if len(rows := self.waiting.take(time_s + LOOKAHEAD_S)):
-            self._raw_m, self._latest_s = height_m(np.median(rows[:, 1])), time_s
-        if time_s - self._latest_s > _HISTORY_S:
-            return math.nan, 0.0
-        if math.isnan(self._height_m):
-            self._height_m = self._slow_m = self._raw_m
-        rise_m = (self._raw_m - self._height_m) * 0.35
-        self._height_m += rise_m
-        self._slow_m += (self._height_m - self._slow_m) * STEP_S / 3
-        return rise_m, float(abs(self._height_m - self._slow_m) > 2.5 * _CLIMBING_MPS)
 
 
 class StepMaker:
@@ -170,8 +53,8 @@ class StepMaker:
         start: Start | None = None,
     ) -> None:
         self._layout, self._wifi, self._hindsight, self._start = layout, wifi, hindsight, start
-        self._odometry = _Odometry(odometer, start.heading_deg if start else None)
-        self._barometer, self._fixes = _Barometer(), _Queue()
+        self._odometry = Odometry(odometer, start.heading_deg if start else None)
+        self._barometer, self._fixes = Barometer(), Queue()
         if start:
             self._check_start(start)
             # With no WiFi and no walls to find the heading by, the phone's own has to do.
@@ -249,10 +132,8 @@ class StepMaker:
 
     def _fix_rows(self, fixes: Track) -> Float64[np.ndarray, "fix 6"]:
         """When each counts, its time, x, y, sigma and floor."""
-        fixes, layout = fixes.tidy(simultaneous=True), self._layout
-        if fixes.crs and layout.crs:
-            xy_m = geo.reproject(fixes.xy_m, fixes.crs, layout.crs)
-            fixes = dataclasses.replace(fixes, xy_m=xy_m)
+        layout = self._layout
+        fixes = fixes.tidy(simultaneous=True).in_crs(layout.crs)
         due_s = fixes.time_s
         if fixes.received_s is not None and not self._hindsight:
             due_s = np.fmax(fixes.received_s, due_s)
@@ -298,7 +179,7 @@ class StepMaker:
         ):
             self._ran_s = time_s + (300.0 if self._hindsight else LOOKAHEAD_S)
             last = finish and self._ran_s > self._latest_s
-            self._odometry.run(self._ran_s, time_s - _HISTORY_S, last)
+            self._odometry.run(self._ran_s, time_s - HISTORY_S, last)
             self._ran_s = math.inf if last else self._ran_s
         before, self._sums = self._sums, self._odometry.at(time_s)
         x_m, y_m, variance_m2, covered_s = self._sums - before
@@ -312,7 +193,7 @@ class StepMaker:
 
     def _likelihood(self, time_s: float) -> Iterator[Likelihood]:
         count = bisect.bisect_right(self._scans, time_s, key=lambda pair: pair[0])
-        due = [scan for _, scan in self._scans[:count] if scan.time_s > time_s - _HISTORY_S]
+        due = [scan for _, scan in self._scans[:count] if scan.time_s > time_s - HISTORY_S]
         del self._scans[:count]
         # Of one step's scans, the largest that is known speaks for all.
         for scan in sorted(due, key=lambda scan: -len(scan.rss_dbm)):
@@ -337,7 +218,7 @@ class StepMaker:
     def _fix(self, time_s: float) -> Iterator[Fix]:
         """One step's fixes as one, no surer than each: their errors are much the same."""
         rows = self._fixes.take(time_s)
-        if len(rows) and len(rows := rows[rows[:, 1] > time_s - _HISTORY_S]):
+        if len(rows) and len(rows := rows[rows[:, 1] > time_s - HISTORY_S]):
             weight = rows[:, 4] ** -2 / (rows[:, 4] ** -2).sum()
             since = self._odometry.at(rows[:, 1]) @ weight - self._sums
             blind_s = max(time_s - weight @ rows[:, 1] + since[3], 0)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float64
 
+from indoor_core.plane import as_complex, as_xy
 from indoor_core.track import Track
 
 _FIRST_LEG_M = 2.0
@@ -40,9 +41,9 @@ class Steering:
 
     def __call__(self, xy_m: Float64[np.ndarray, "time 2"]) -> Float64[np.ndarray, "time 2"]:
         """The next rows of a track that began at (0, 0)."""
-        places = xy_m @ [1, 1j]
+        places = as_complex(xy_m)
         for row, place in enumerate(places):
             if self._turn is None and abs(place) >= _FIRST_LEG_M:
                 self._turn = self._way * abs(place) / place
             places[row] = self._way * abs(place) if self._turn is None else self._turn * place
-        return np.c_[places.real, places.imag]
+        return as_xy(places)

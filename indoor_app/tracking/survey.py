@@ -11,7 +11,7 @@ from fusion.ground_truth import bend_through_waypoints
 from hytra_jax.survey import Survey
 from hytra_jax.walk_scans import fresh_scans
 from indoor_app.tracking.layout import Layout
-from indoor_app.tracking.sensors import height_m
+from indoor_app.tracking.motion import height_m
 from indoor_app.tracking.walks import marks_of
 from indoor_core.recording import Recording
 from indoor_core.track import Track

@@ -9,7 +9,6 @@ import numpy as np
 
 from hytra_jax.survey import label_key
 from indoor_app.tracking.layout import Floor, floors_of
-from indoor_core import geo
 from indoor_core.errors import InputError
 from indoor_core.files import PathLike
 from indoor_core.floors import bare_floor, floor_number
@@ -41,13 +40,7 @@ def read_walks(folder: PathLike, crs: str | None = None) -> list[Recording]:
     if len(walks) < len(found):
         _log.info("Passing over %d recordings without waypoints.", len(found) - len(walks))
     crs = crs or next(filter(None, (marks_of(walk).crs for walk in walks)), None)
-    return [dataclasses.replace(walk, waypoints=_in_crs(marks_of(walk), crs)) for walk in walks]
-
-
-def _in_crs(marks: Track, crs: str | None) -> Track:
-    if not (crs and marks.crs):
-        return marks
-    return dataclasses.replace(marks, xy_m=geo.reproject(marks.xy_m, marks.crs, crs), crs=crs)
+    return [dataclasses.replace(walk, waypoints=marks_of(walk).in_crs(crs)) for walk in walks]
 
 
 def require_floors(walks: Sequence[Recording], floors: Sequence[Floor]) -> None:

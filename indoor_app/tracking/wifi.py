@@ -13,7 +13,7 @@ from jaxtyping import Array, Float, Int
 from hytra_jax.locator import Locator
 from hytra_jax.radio_map import RadioMap
 from hytra_jax.scans import Scans, is_foreign, is_heard
-from hytra_jax.site import apart_by_floor
+from hytra_jax.site import SAME_FLOOR_M, apart_by_floor
 from indoor_app.tracking.layout import Layout
 from indoor_core.errors import InputError
 from indoor_core.recording import Scan
@@ -116,8 +116,8 @@ class Wifi:
         floor = layout.floor_index(labels, len(labels))
         tree = KDTree(apart_by_floor(layout.inside_m(places)[:, :2], floor))
         apart_m, nearest = tree.query(apart_by_floor(lattice.xy_m, lattice.floor), _NEAREST_PLACES)
-        nearest = np.where(apart_m < 1e7, nearest, nearest[:, :1])
-        nearest = np.where(apart_m[:, :1] < 1e7, nearest, -1).T.astype(np.int32)
+        nearest = np.where(apart_m < SAME_FLOOR_M, nearest, nearest[:, :1])
+        nearest = np.where(apart_m[:, :1] < SAME_FLOOR_M, nearest, -1).T.astype(np.int32)
         return cls(locator, radio_map, nearest, WifiWeights())
 
     @functools.cached_property

@@ -7,9 +7,9 @@ import numpy as np
 
 from indoor_core import quaternions
 from indoor_core.errors import InputError
-from indoor_core.recording import Imu, Recording
+from indoor_core.recording import GRAVITY_MPS2, Imu, Recording
 from indoor_core.recording_formats.candidate import Candidate
-from indoor_core.recording_formats.streams import GRAVITY_MPS2, Stream, make_imu, make_track
+from indoor_core.recording_formats.streams import Stream, make_imu, make_track
 from indoor_core.tables import read_table, unix_to_seconds
 
 _RATE_HZ = 100

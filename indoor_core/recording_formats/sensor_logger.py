@@ -5,12 +5,11 @@ from pathlib import Path
 
 from indoor_core import quaternions
 from indoor_core.errors import InputError
-from indoor_core.recording import Imu, Recording
+from indoor_core.recording import GRAVITY_MPS2, Imu, Recording
 from indoor_core.recording_formats.bundle import Bundle
 from indoor_core.recording_formats.candidate import Candidate
 from indoor_core.recording_formats.scans import read_scans
 from indoor_core.recording_formats.streams import (
-    GRAVITY_MPS2,
     MAX_BRIDGED_S,
     Stream,
     follows_gyroscope,

@@ -10,11 +10,10 @@ from jaxtyping import Bool, Float64
 
 from indoor_core import quaternions
 from indoor_core.errors import InputError
-from indoor_core.recording import Imu, Pressure
+from indoor_core.recording import GRAVITY_MPS2, Imu, Pressure
 from indoor_core.tables import Column, Table
 from indoor_core.track import Track
 
-GRAVITY_MPS2 = 9.80665
 MAX_BRIDGED_S = 0.25  # No acceleration is made up across a longer silence.
 _SLOWEST_SAMPLE_S = 0.5
 _MOST_MPS2, _MOST_RADPS = 500.0, 100.0  # Phones' sensors end at 32 g and 4,000 degrees a second.

@@ -64,6 +64,14 @@ def test_two_control_points_place_an_image_at_any_angle(tmp_path, turn):
     assert Zone.WALL in zones_at(tmp_path / "1.png", *across)
 
 
+def test_control_points_have_the_units_of_their_header(tmp_path):
+    Image.new("L", (100, 50), 255).save(tmp_path / "1.png")
+    (tmp_path / "1.points.csv").write_text("px,py,x (cm),y (cm)\n0,50,0,0\n100,50,2000,0\n")
+    np.testing.assert_allclose(
+        read_plan(tmp_path / "1.png").bounds_m, [(0, 0), (20, 10)], atol=1e-9
+    )
+
+
 def test_bad_images_and_points_are_named(tmp_path):
     (tmp_path / "1.png").write_bytes(b"not a picture")
     (tmp_path / "1.points.csv").write_text("pixel_x,pixel_y,x,y\n0,0,0,0\n0,0,5,5\n")

@@ -6,7 +6,7 @@ import pytest
 from scipy.signal import lfilter
 
 from fusion import Noise, OnlineFuser, fuse, fuse_all
-from fusion.noise import gate_limit
+from fusion.contest import GATE
 from indoor_core import InputError, Track, evaluate_tracks, read_recording
 from indoor_core.simulators.five_g import Network, simulate_fixes
 from indoor_core.simulators.paths import rotate, simulate_odometry, simulate_paths
@@ -79,8 +79,8 @@ def test_headings_blend_across_the_wrap():
 
 
 def test_the_gate_is_a_squared_distance():
-    assert gate_limit(0.99) == pytest.approx(9.210, abs=1e-3)
-    assert 3.0**2 < gate_limit(0.99) < 3.1**2
+    assert pytest.approx(9.210, abs=1e-3) == GATE
+    assert 3.0**2 < GATE < 3.1**2
 
 
 def test_outliers_and_spells_are_resisted():
