@@ -77,7 +77,8 @@ def _describe(project: Project, item: Item) -> list[Shape]:
         return []
     track = read_item_track(project, item) if item.kind in ("waypoints", *TRACKS) else None
     shapes = shapes_of(project, item, track)
-    if not 0 < len(shapes) <= (most := MAX_SHAPES.get(item.kind, 2000)):
+    most = MAX_SHAPES.get(item.kind, 2000)
+    if not 0 < len(shapes) <= most:
         raise InputError(f"{item.label} has {len(shapes):,} parts. It must have 1 to {most:,}.")
     content = path.read_bytes() if track is None else _content(track)
     item.digest = hashlib.sha256(content).hexdigest()[:16]

@@ -16,7 +16,7 @@ from indoor_app.workbench.project import SITE_DEG, Item, Outcome, Project, State
 from indoor_app.workbench.restoring import find_exports, restore
 from indoor_app.workbench.sensor_files import load_sensor, sensor_of
 from indoor_app.workbench.storing import add_drawing, add_plan, add_points, add_recording, add_track
-from indoor_app.workbench.worker import report
+from indoor_app.workbench.worker import overheard, report
 from indoor_core import geo
 from indoor_core.errors import InputError
 from indoor_core.floor_plan import FloorPlan
@@ -46,6 +46,7 @@ def upload(project: Project, kind: str, folder: str, floor: str = "") -> Outcome
     root, before, errors = Path(folder), {item.id for item in project.read().items}, []
     found: dict[str, Item] = {}
     work: list[tuple[Loader, Path]] = []
+    said: list[str] = []
     try:
         report("Unpacking")
         inbox.unpack(root)
@@ -53,7 +54,9 @@ def upload(project: Project, kind: str, folder: str, floor: str = "") -> Outcome
         for number, (load, path) in enumerate(work):
             report(f"Reading {path.name}", number / len(work))
             try:
-                found |= {item.id: item for item in load(project, path)}
+                with overheard() as records:
+                    found |= {item.id: item for item in load(project, path)}
+                said += [record.getMessage() for record in records]
             except InputError as error:
                 errors.append(str(error))
         if not work:
@@ -69,9 +72,14 @@ def upload(project: Project, kind: str, folder: str, floor: str = "") -> Outcome
         message = f"Loaded {len(items)} items." if items else ""
     if items and not any(item.id not in before or item.sensors for item in items):
         message = "That is in the project already."
-    text = "\n".join(errors).replace(f"{root}/", "").replace(folder, "The upload")
-    notes = [_passed_over(root, work), _apart(project.read())] if items else []
-    return Outcome(message, text, notes=" ".join(filter(None, notes)))
+    # The project's own copy of a file is read too, and would say it all again.
+    notes = [line for line in dict.fromkeys(said) if f"{project.root}/" not in line][:_MOST_ERRORS]
+    notes += [_passed_over(root, work), _apart(project.read())] if items else []
+    error_text, note_text = (
+        "\n".join(filter(None, lines)).replace(f"{root}/", "").replace(folder, "The upload")
+        for lines in (errors, notes)
+    )
+    return Outcome(message, error_text, notes=note_text)
 
 
 def _passed_over(root: Path, work: list[tuple[Loader, Path]]) -> str:

@@ -2,8 +2,6 @@
 
 import contextlib
 import importlib
-import logging
-import logging.handlers
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -14,9 +12,10 @@ import pandas as pd
 import indoor_core
 from indoor_app import cli
 from indoor_app.workbench import layers
+from indoor_app.workbench.forms import FORMS
 from indoor_app.workbench.project import FieldError, Item, Outcome, Project
 from indoor_app.workbench.shapes import read_item_track
-from indoor_app.workbench.worker import report
+from indoor_app.workbench.worker import overheard, report
 from indoor_core.errors import InputError
 from indoor_core.track_files import read_points
 
@@ -118,22 +117,21 @@ def _run(
     item.walk = next((each.walk for each in (first, *others) if each.walk), "")
     labels = {other.id: other.label for other in state.items}
     labels[item.id] = labels[item.inputs[-1]]
+    fields = {field.name: f'"{field.label}"' for field in FORMS[words[0]].fields}
 
     def named(text: str) -> str:
+        """Files and flags as the page calls them."""
+        text = re.sub(r"--(\w+)", lambda m: fields.get(m[1], m[0]), text)
         return re.sub(r"files/([\w-]+)/[\w./]*\w", lambda m: labels.get(m[1], m[0]), text)
 
-    notes = logging.handlers.BufferingHandler(capacity=1000)
-    logging.getLogger().addHandler(notes)
     report(f"Running {words[0]}")
     try:
-        with contextlib.chdir(project.root):
+        with contextlib.chdir(project.root), overheard() as records:
             cli.run([*argv, f"--out={item.file}"])
-        said = " ".join(" ".join(record.getMessage().split()) for record in notes.buffer)
+        said = " ".join(" ".join(record.getMessage().split()) for record in records)
         item.notes = named(re.sub(r"^(recording|Fused): clock", "Clock", said))
     except InputError as error:
         raise InputError(named(str(error))) from None
-    finally:
-        logging.getLogger().removeHandler(notes)
     report("Drawing the track", 0.9)
     layers.add(project, item)
     brief = re.sub(r" Noise: .*?\.(?= [A-Z]|$)", "", item.notes)  # The layer's tooltip has all.

@@ -5,6 +5,7 @@ import dataclasses
 import gc
 import importlib
 import logging
+import logging.handlers
 import multiprocessing
 import os
 import queue
@@ -13,6 +14,7 @@ import shutil
 import signal
 import threading
 import time
+from collections.abc import Iterator
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from pathlib import Path
@@ -118,6 +120,17 @@ def report(stage: str, share: float | None = None) -> None:
     """Tells the page how far a step has come."""
     if _pipe is not None:
         _pipe.send((stage, share))
+
+
+@contextlib.contextmanager
+def overheard() -> Iterator[list[logging.LogRecord]]:
+    """What a command would print on the terminal, which a user of the page does not see."""
+    handler = logging.handlers.BufferingHandler(capacity=100_000)
+    logging.getLogger().addHandler(handler)
+    try:
+        yield handler.buffer
+    finally:
+        logging.getLogger().removeHandler(handler)
 
 
 def run_step(step: str, project: Project, arguments: dict[str, Any]) -> Outcome:

@@ -211,6 +211,22 @@ def test_a_plans_features_name_their_floors(bench):
     assert [item.floor for item in bench.items()] == ["0", "1", None, None]
 
 
+def test_what_a_reader_leaves_out_is_told_once(bench, caplog):
+    caplog.set_level("INFO", "indoor_core")
+    outcome = bench.upload("track", {"t.csv": LINE + "1700000031,,\n"})
+    assert outcome.notes == "t.csv: left out 1 rows without a position."
+
+
+def test_a_commands_advice_names_the_pages_field(bench, monkeypatch):
+    def refuse(_):
+        raise indoor_core.InputError("Use --hide_spells.")
+
+    bench.upload("truth", {"good.csv": LINE})
+    monkeypatch.setattr("indoor_app.cli.run", refuse)
+    given = {"truth": bench.items()[0].id, "antennas": [], "rate": 1, "error": "1"}
+    assert bench.step("steps.simulate", **given).error == 'Use "The network does not notice them".'
+
+
 def test_a_tables_own_name_counts_before_its_folders(bench):
     files = {"antenna test/track.csv": LINE, "waypoints/track1.csv": LINE}
     bench.upload("project", {"all.zip": zipped(files)})
@@ -291,6 +307,7 @@ def test_the_web_apps_demo_loads_as_it_is(bench, real_data, hytra):
         ("recording", "walk.csv", "a,b\n1,2\n", "walk.csv"),
         ("waypoints", "w.csv", "x,y\n1,2\n3,four\n", "line 3"),
         ("antennas", "many.csv", "x,y\n" + "1,2\n" * 201, "1 to 200"),
+        ("antennas", "none.csv", "x,y\n", "has 0 parts"),
         ("track", "empty.csv", "", "empty.csv"),
         ("project", "cut.zip", zipped({"track.csv": LINE})[:60], "cannot be unzipped"),
         ("project", "big.zip", zipped({"track.csv": "0" * 20_000}), "over the limit"),
