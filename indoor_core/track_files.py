@@ -18,7 +18,7 @@ from indoor_core.tables import Table, read_table, write_table
 from indoor_core.track import Track
 
 FORMATS = ("csv", "tum", "l5in", "geojson")
-_TIME = ("time", "timestamp", "timestamps", "t")
+TIME = ("time", "timestamp", "timestamps", "t", "datetime", "seconds_elapsed")
 _X, _Y = ("x", "tx", "easting", "pos_x"), ("y", "ty", "northing", "pos_y")
 _LARGEST_M = 1e9
 _log = logging.getLogger(__name__)
@@ -93,7 +93,7 @@ def _has_header(table: Table) -> bool:
 
 
 def _time_column(table: Table) -> Any:
-    return table.require(*_TIME) if _has_header(table) else 0
+    return table.require(*TIME) if _has_header(table) else 0
 
 
 def _positions(

@@ -15,10 +15,10 @@ from indoor_core.files import PathLike, refuse_existing
 from indoor_core.recording import GRAVITY_MPS2, Imu, Recording
 from indoor_core.recording_formats import side_tables
 from indoor_core.recording_formats.candidate import Candidate
-from indoor_core.recording_formats.scans import BSSID, RSS, TIME, read_scans, scans_frame
+from indoor_core.recording_formats.scans import BSSID, RSS, read_scans, scans_frame
 from indoor_core.recording_formats.streams import Stream, make_imu, make_pressure
 from indoor_core.tables import Column, Table, read_table, split_unit, write_table
-from indoor_core.track_files import tracks_frame
+from indoor_core.track_files import TIME, tracks_frame
 
 _ACC = ("acc", "accel", "acce", "acceleration", "accelerometer", "a")
 _LINEAR = ("linear_acceleration", "linacc", "user_acceleration")

@@ -11,8 +11,8 @@ from indoor_core.errors import InputError
 from indoor_core.recording import Scan
 from indoor_core.scan_rows import fill_down, group_readings
 from indoor_core.tables import Column, Table
+from indoor_core.track_files import TIME
 
-TIME = ("time", "timestamp", "timestamps", "t", "datetime", "seconds_elapsed")
 SCAN = ("scan", "scan_id", "scan_number", "snapshot")
 BSSID = ("bssid", "mac", "mac_address")
 RSS = ("rssi", "rss", "signal_strength", "signal", "dbm", "level")

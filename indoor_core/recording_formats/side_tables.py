@@ -8,11 +8,11 @@ from typing import Any
 
 from indoor_core.recording import Pressure, Recording
 from indoor_core.recording_formats.candidate import TEXT_SUFFIXES
-from indoor_core.recording_formats.scans import TIME, read_scans
+from indoor_core.recording_formats.scans import read_scans
 from indoor_core.recording_formats.streams import Stream, make_pressure
 from indoor_core.recording_formats.waypoints import timed_waypoints
 from indoor_core.tables import read_table
-from indoor_core.track_files import read_track
+from indoor_core.track_files import TIME, read_track
 
 PRESSURE = ("pressure", "baro", "bar", "barometer")
 

@@ -6,10 +6,9 @@ import numpy as np
 
 from indoor_core.errors import InputError
 from indoor_core.files import PathLike
-from indoor_core.recording_formats.scans import TIME
 from indoor_core.tables import read_table
 from indoor_core.track import Track
-from indoor_core.track_files import points_of, read_track
+from indoor_core.track_files import TIME, points_of, read_track
 
 _log = logging.getLogger(__name__)
 

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from indoor_core import InputError, Track, read_track, read_tracks, write_tracks
+from indoor_core import InputError, Track, read_track, read_tracks, read_waypoints, write_tracks
 
 
 def read(tmp_path, text):
@@ -69,3 +69,9 @@ def test_degrees_go_through_utm_and_back(tmp_path):
 def test_mistakes_are_named(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         read(tmp_path, text)
+
+
+def test_tracks_and_recordings_know_the_time_by_the_same_names(tmp_path):
+    path = tmp_path / "walk.waypoints.csv"
+    path.write_text("datetime,x,y\n2024-03-01 10:00:00,0,0\n2024-03-01 10:00:05,4,0\n")
+    assert np.ptp(read_waypoints(path).time_s) == 5
