@@ -11,9 +11,10 @@ from typing import Annotated, Any
 import numpy as np
 import pandas as pd
 from fastapi import HTTPException
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from indoor_app.server.refusals import cannot_store
+from indoor_app.server.schemas import Many, Strict
 from indoor_core.recording import Imu, Recording
 from indoor_core.track import Track
 
@@ -46,18 +47,17 @@ class Waypoint(BaseModel):
     floor: str | None = Field(None, max_length=100)
 
 
-class Piece(BaseModel):
+class Piece(Strict):
     """A stretch of a recording. The first piece to arrive gives the name and the device."""
 
-    model_config = ConfigDict(extra="forbid")
     name: str = Field("", max_length=200)
     device: str = Field("", max_length=400)
-    imu: list[tuple[Number, Number, Number, Number, Number, Number, Number]] = Field(
+    imu: Many[tuple[Number, Number, Number, Number, Number, Number, Number]] = Field(
         [],
         max_length=MAX_PIECE_SAMPLES,
         description="Rows of time (s), acc x y z (m/s², +9.81 face up) and gyro x y z (rad/s).",
     )
-    waypoints: list[Waypoint] | None = Field(
+    waypoints: Many[Waypoint] | None = Field(
         None, max_length=MAX_WAYPOINTS, description="All so far; they replace earlier pieces'."
     )
     last: bool = False

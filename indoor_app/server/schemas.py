@@ -1,6 +1,7 @@
 """The JSON that the API takes and gives, in seconds, metres and the user's own labels."""
 
-from typing import Annotated, Literal, Self
+import itertools
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 import numpy as np
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
@@ -19,31 +20,44 @@ def _some_in_dbm(readings: dict[str, float]) -> dict[str, float]:
     return readings
 
 
+_Item = TypeVar("_Item")
+# Checking stops at the first fault: listing a million of them would take seconds and gigabytes.
+Many = Annotated[list[_Item], Field(fail_fast=True)]
 Name = Annotated[str, Field(max_length=200)]
 Metres = Annotated[float, Field(ge=-1e8, le=1e8)]
 Sigma = Annotated[float, Field(ge=0, le=1e4, description="Standard deviation per axis, metres.")]
 Vector = tuple[float, float, float]
 Readings = Annotated[
     dict[Name, Annotated[float, Field(ge=-1000, le=1000)]],
-    Field(max_length=MAX_READINGS, examples=[{"aa:bb:cc:00:00:01": -61, "aa:bb:cc:00:00:02": -74}]),
+    Field(
+        max_length=MAX_READINGS,
+        fail_fast=True,
+        examples=[{"aa:bb:cc:00:00:01": -61, "aa:bb:cc:00:00:02": -74}],
+    ),
     AfterValidator(_some_in_dbm),
 ]
 
 
-class _Strict(BaseModel):
+class Strict(BaseModel):
     """A misspelt field is refused, not passed over."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _few_fields(cls, given: Any) -> Any:
+        """Of twenty, some are wrong already."""
+        return dict(itertools.islice(given.items(), 20)) if isinstance(given, dict) else given
 
-class LocateRequest(_Strict):
+
+class LocateRequest(Strict):
     """Either one `scan` or a list of `scans`: access point to dBm."""
 
     model_config = ConfigDict(
         json_schema_extra={"examples": [{"scan": {"aa:bb:cc:00:00:01": -61}}]}
     )
     scan: Readings | None = None
-    scans: Annotated[list[Readings], Field(max_length=MAX_SCANS)] | None = None
+    scans: Annotated[Many[Readings], Field(max_length=MAX_SCANS)] | None = None
 
     @model_validator(mode="after")
     def _one_of_both(self) -> Self:
@@ -75,7 +89,7 @@ class LocatedMany(BaseModel):
     fixes: list[Located]
 
 
-class StartAt(_Strict):
+class StartAt(Strict):
     """Where the walker is at the first sample."""
 
     x: Metres
@@ -91,15 +105,15 @@ class StartAt(_Strict):
         return Start((self.x, self.y), self.floor, self.sigma, self.heading)
 
 
-class OpenRequest(_Strict):
+class OpenRequest(Strict):
     """Without a `start`, the first known scan or fix places the walker."""
 
     model_config = ConfigDict(json_schema_extra={"examples": [{}]})
     start: StartAt | None = None
 
 
-class _Columns(_Strict):
-    time: list[float] = Field(description="Seconds, on the one clock that all sensors share.")
+class _Columns(Strict):
+    time: Many[float] = Field(description="Seconds, on the one clock that all sensors share.")
 
     @model_validator(mode="after")
     def _equally_long(self) -> Self:
@@ -112,10 +126,10 @@ class _Columns(_Strict):
 class ImuSamples(_Columns):
     """Motion in the phone's frame, at 8 Hz or more and at best 50."""
 
-    acc: list[Vector] = Field(description="m/s^2 with gravity: lying face up, z is +9.81.")
-    gyro: list[Vector] = Field(description="rad/s.")
-    mag: list[Vector] | None = Field(None, description="Microtesla.")
-    attitude: list[tuple[float, float, float, float]] | None = Field(
+    acc: Many[Vector] = Field(description="m/s^2 with gravity: lying face up, z is +9.81.")
+    gyro: Many[Vector] = Field(description="rad/s.")
+    mag: Many[Vector] | None = Field(None, description="Microtesla.")
+    attitude: Many[tuple[float, float, float, float]] | None = Field(
         None, description="Quaternions w, x, y, z that turn the phone's frame into east, north, up."
     )
 
@@ -123,18 +137,20 @@ class ImuSamples(_Columns):
 class PressureSamples(_Columns):
     """Barometer readings."""
 
-    hpa: list[Annotated[float, Field(ge=300, le=1200)]]
+    hpa: Many[Annotated[float, Field(ge=300, le=1200)]]
 
 
-class TimedScan(_Strict):
+class TimedScan(Strict):
     """One WiFi report."""
 
     time: float
     rssi: Readings
-    last_seen: dict[Name, float] | None = Field(None, description="When each was really heard.")
+    last_seen: Annotated[dict[Name, float], Field(fail_fast=True)] | None = Field(
+        None, description="When each was really heard."
+    )
 
 
-class TimedFix(_Strict):
+class TimedFix(Strict):
     """An absolute position, such as one from 5G. `time` is when it was measured."""
 
     time: float
@@ -153,15 +169,15 @@ _EXAMPLE = {
 }
 
 
-class Samples(_Strict):
+class Samples(Strict):
     """What was sensed since the last post: any of the sensors."""
 
     model_config = ConfigDict(json_schema_extra={"examples": [_EXAMPLE]})  # type: ignore[list-item]
     seq: int | None = Field(None, ge=0, description="Numbers the posts from 0, to restore order.")
     imu: ImuSamples | None = None
-    scans: list[TimedScan] = Field([], max_length=MAX_SCANS)
+    scans: Many[TimedScan] = Field([], max_length=MAX_SCANS)
     pressure: PressureSamples | None = None
-    fixes: list[TimedFix] = []
+    fixes: Many[TimedFix] = []
 
     def piece(self) -> Piece:
         """The same as arrays."""

@@ -9,7 +9,7 @@ import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field
 
 from indoor_app.server.pieces import Piece
-from indoor_app.server.schemas import Name
+from indoor_app.server.schemas import Many, Name
 from indoor_core import quaternions
 from indoor_core.errors import InputError
 from indoor_core.recording import Imu, Scan
@@ -48,7 +48,7 @@ class Push(BaseModel):
     message_id: int | None = Field(None, alias="messageId")
     session_id: Name = Field("", alias="sessionId")
     device_id: Name = Field("", alias="deviceId")
-    payload: list[Reading]
+    payload: Many[Reading]
 
 
 def _scans(time_s: np.ndarray, bssids: np.ndarray, rss_dbm: np.ndarray) -> Sequence[Scan]:

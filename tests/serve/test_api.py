@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from fastapi import HTTPException
 from fastapi.testclient import TestClient
+from pydantic import ValidationError
 
 import hytra_jax
 import indoor_core
@@ -17,6 +18,7 @@ from indoor_app import demo_site, tracking
 from indoor_app.server import streams
 from indoor_app.server.app import create_app
 from indoor_app.server.pieces import Piece
+from indoor_app.server.schemas import Samples
 from indoor_app.server.services import Services
 from indoor_app.server.workers import MAX_WAITING, LocateQueue
 from indoor_app.tracking.survey import between
@@ -119,6 +121,21 @@ def test_a_flood_of_scans_is_refused_past_the_queue_and_the_rest_are_answered(ve
 def test_bad_scans_are_refused_with_the_cause(client, body, status, words):
     answer = client.post("/api/locate", content=body, headers={"Content-Type": "application/json"})
     assert answer.status_code == status and words in answer.json()["detail"]
+
+
+@pytest.mark.parametrize(
+    "post",
+    [
+        {"imu": STILL | {"time": [None] * 999}},
+        {"scans": [{"time": 0, "rssi": dict.fromkeys(map(str, range(999)))}] * 99},
+        dict.fromkeys(map(str, range(999))),
+    ],
+    ids=range(3),
+)
+def test_a_post_full_of_faults_costs_no_list_of_them(post):
+    with pytest.raises(ValidationError) as refused:
+        Samples(**post)
+    assert refused.value.error_count() <= 20
 
 
 def test_a_replay_gives_the_online_track_in_any_order_and_with_repeats(
