@@ -48,6 +48,7 @@ def test_the_example_gives_the_locators_fixes(example, venue, walk):
     scans += [{}, {"other": -40}, {names[0]: -60, **strangers}, {names[0].upper(): -45}]
     scans += [dict.fromkeys(names, -70), dict.fromkeys(names, -100), scans[1] | {"other": -40}]
     scans += [{names[0]: -100, names[1]: -95}, {names[0]: 100, names[1]: np.nan, names[2]: -50}]
+    scans += [{name.replace(":", "-"): dbm for name, dbm in scans[2].items()}]
     want, locate = Locator.load(venue).locate(scans), example(0)["locate"]
     assert {"ok", "unknown"} == set(want["status"])
     for scan, row in zip(scans, want.itertuples(), strict=True):
