@@ -84,5 +84,7 @@ def choose_holdout(survey: Survey, targets: Targets, share: float, seed: int) ->
             return Holdout(held, kind)
     time_s = survey.labels.reindex(columns=["time"])["time"].astype(float).fillna(0)
     by_stratum = time_s.groupby(stratum)
-    late = by_stratum.rank(method="first") > np.ceil(by_stratum.transform("size") * (1 - share))
+    size = by_stratum.transform("size")
+    kept = np.ceil(size * (1 - share)).clip(upper=size - 1).clip(1)  # Even two scans give one.
+    late = by_stratum.rank(method="first") > kept
     return Holdout(late.to_numpy(), "times" if survey.has("time") else "rows")

@@ -18,14 +18,15 @@ from hytra_jax.scans import (
     is_foreign,
     is_heard,
 )
-from hytra_jax.survey import Survey, label_keys
+from hytra_jax.survey import LEVELS, Survey, label_keys
+from hytra_jax.survey_typed import carry_places, heads_blocks, typed_dbm
 from hytra_jax.walk_scans import fresh_scans
 from indoor_core import geo
 from indoor_core.errors import InputError
 from indoor_core.files import PathLike
 from indoor_core.recording_formats import is_recording, read_recording
 from indoor_core.recording_formats.candidate import Candidate
-from indoor_core.recording_formats.scans import BSSID, RSS, SCAN, TIME, readings_of
+from indoor_core.recording_formats.scans import BSSID, RSS, SCAN, TIME
 from indoor_core.scan_rows import fill_down, group_readings
 from indoor_core.tables import Column, Table, read_table
 
@@ -108,18 +109,25 @@ def survey_from_table(table: Table) -> Survey:
     wide = any(access_point_key(column).count(":") == 5 for column in table.columns)
     if wide or (table.find(*_BSSID) is None and table.find("rssi", "rss", "ssid") is None):
         labels, used, crs = _read_labels(table, None)
-        return Survey(_read_wide(table, used), labels, crs)
+        return Survey(_read_wide(table, used), carry_places(labels, table.name), crs)
     bssid, rss = table.require(*_BSSID), table.require(*RSS)
     labels, _, crs = _read_labels(table, rss)
-    bssids, rss_dbm = readings_of(table, bssid, rss)
-    access_point, names = pd.factorize(bssids)
+    (access_point, names), rss_dbm = pd.factorize(table.labels(bssid)), typed_dbm(table, rss)
+    if (rss_dbm < 0).any() and not len(names):
+        raise table.error(int((rss_dbm < 0).argmax()), bssid, "no reading names its access point")
     rss_dbm[access_point < 0] = np.nan
-    labels = fill_down(labels)
+    labels, blocks = fill_down(labels), {}
+    placed = labels.filter([*LEVELS, "x"]).notna().any(axis=1).to_numpy()
+    if not labels.filter(["scan", "time"]).notna().any(axis=None) and heads_blocks(placed):
+        # Only the place, on its first row, shows where a scan begins.
+        blocks = {"block": placed.cumsum()}
+        labels = labels.groupby(blocks["block"]).ffill()
     keys = {name: pd.Categorical(label_keys(labels[name])) for name in _TEXT if name in labels}
-    scan = group_readings(labels.assign(**keys), access_point, rss_dbm)
+    scan = group_readings(labels.assign(**keys, **blocks), access_point, rss_dbm)
     first_rows = np.unique(scan, return_index=True)[1]
     scans = Scans.from_readings(len(first_rows), names, scan, access_point, rss_dbm, table.name)
-    return Survey(scans, labels.iloc[first_rows].reset_index(drop=True), crs)
+    labels = labels.iloc[first_rows].reset_index(drop=True)
+    return Survey(scans, carry_places(labels, table.name), crs)
 
 
 def _text(table: Table, column: Column) -> pd.Series:
@@ -211,7 +219,7 @@ def _read_wide(table: Table, used: set) -> Scans:
         if column in used:
             continue
         try:
-            rss_dbm = table.numbers(column)
+            rss_dbm = typed_dbm(table, column)
         except InputError:
             # One mistyped reading must not silently cost an access point, but notes are welcome.
             cells = pd.Series(table.labels(column)).dropna()

@@ -10,6 +10,7 @@ from hytra_jax.datasets.tampere import Tampere2017
 from hytra_jax.datasets.uci import UciRooms
 from hytra_jax.datasets.uji import UjiIndoorLoc
 from hytra_jax.survey import LEVELS, Survey
+from hytra_jax.survey_typed import warn_of_misspelt_rooms
 from indoor_core.errors import InputError
 
 __all__ = ["DATASETS", "Data", "SurveyBuilder", "load_data"]
@@ -49,6 +50,8 @@ def load_data(config: ConfigDict) -> Data:
         kind = next((k for k in (UjiIndoorLoc, Tampere2017, UciRooms) if k.is_at(path)), UserSurvey)
     builder = kind(kind.find(path))
     surveys, sha256 = builder.load_surveys(), builder.sha256
+    if kind is UserSurvey:
+        warn_of_misspelt_rooms(surveys["train"])
     if config.test_path:
         tester = UserSurvey(Path(config.test_path).expanduser())
         surveys["test"] = _read_test(tester, builder, surveys["train"])

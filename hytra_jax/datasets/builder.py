@@ -23,6 +23,11 @@ _BLOCK_SCANS = 8192
 class SurveyBuilder(FileBuilder, skip_registration=True):  # type: ignore[call-arg]
     """A data set of WiFi surveys. A subclass gives `surveys`, and `find` if it has a home."""
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        # TFDS refuses a class name that it has met, as when a plugin runs twice in one process.
+        outside = not cls.__module__.startswith(f"{__package__}.")
+        super().__init_subclass__(**{"skip_registration": outside, **options})
+
     @abc.abstractmethod
     def surveys(self) -> Mapping[str, Survey]:
         """The split "train", and "test" if there is one, read from `self.source`."""
@@ -58,6 +63,8 @@ class SurveyBuilder(FileBuilder, skip_registration=True):  # type: ignore[call-a
 
     def splits(self) -> dict[str, Iterator[Example]]:
         surveys = self.surveys()
+        if not (isinstance(surveys, Mapping) and isinstance(surveys.get("train"), Survey)):
+            raise InputError(f'{type(self).__name__}.surveys must return {{"train": Survey(...)}}.')
         if not all(map(len, surveys.values())):
             raise InputError(f"{self.source} holds no scans.")
         return {name: _to_blocks(survey) for name, survey in surveys.items()}

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from hytra_jax import Scans, read_survey
+from hytra_jax.survey_typed import warn_of_misspelt_rooms
 from indoor_core import InputError, read_recording
 
 A, B, C = "aa:00:00:00:00:01", "aa:00:00:00:00:02", "aa:00:00:00:00:03"
@@ -230,3 +231,41 @@ def test_a_survey_and_a_recording_find_the_same_scans(read, tmp_path, header, ke
     text = "".join(f"{key},{row}\n" for key, row in zip(keys, rows, strict=True))
     assert as_dicts(read(f"{header},bssid,rssi\n{text}").scans) == SCANS
     assert [scan.rss_dbm for scan in read_recording(tmp_path / "survey.csv").scans] == SCANS
+
+
+def test_typed_units_and_marks_for_not_heard(read):
+    wide = f"room,{A},{B},{C}\nhall,-50 dBm,- 71.5dB,x\nlab,?,-60,-80\nlab,-90,not heard,--\n"
+    assert as_dicts(read(wide).scans) == SCANS
+    assert as_dicts(read(f"bssid,rssi\n{A},-90 dBm\n{B},x\n").scans) == [{A: -90}]
+
+
+def test_a_long_table_may_name_each_scans_room_on_its_first_row_alone(read):
+    rows = f"hall,{A},-50\n,{B},-71.5\nhall,{C},-80\n,{B},-60\nlab,{A},-90\n"
+    survey = read("room,bssid,rssi\n" + rows)
+    assert as_dicts(survey.scans) == SCANS
+    assert list(survey.keys("room")) == ["hall", "hall", "lab"]
+
+
+@pytest.mark.parametrize(
+    ("header", "rows", "want"),
+    [
+        ("floor,room", "1,a , ,b , 2,c ,", "1,a 1,a 1,b 1,b 2,c 2,c"),
+        ("room,x,y", "a,1,2 ,, ,, ,3,4 ,,", "a,1,2 a,1,2 a,1,2 ,3,4 ,3,4"),
+        ("room,x,y,time", "a,1,2,0 ,,,1 ,,,2 ,,,3", "a,1,2,0 a,,,1 a,,,2 a,,,3"),
+        # Empty cells mean no label where labels are repeated, and between a walk's waypoints.
+        ("floor,room", "1,a 1,a , 1,b 1,b , ,", None),
+        ("room,user", "a,u ,u b,u ,u a,u ,u b,u ,u a,u ,u", None),
+        ("floor,x,y", "1,0,0 ,, ,, 2,5,5 ,,", None),
+        ("floor,room", "1,a 1,", None),
+    ],
+)
+def test_a_place_that_is_written_once_holds_for_the_rows_below(read, header, rows, want):
+    survey = read(f"{header},{A}\n" + "".join(f"{row},-50\n" for row in rows.split()))
+    got = survey.labels[header.split(",")].to_csv(index=False, header=False, float_format="%g")
+    assert got.split() == (want or rows).split()
+
+
+def test_a_slip_in_a_rooms_name_is_pointed_out(read, caplog):
+    rooms = ["Kitchen", "Kitchen", "Kitchn", "Office 11", "Office 11", "Office 12"]
+    warn_of_misspelt_rooms(read(f"room,{A}\n" + "".join(f"{room},-50\n" for room in rooms)))
+    assert caplog.messages == ["The room 'kitchn' has one scan. Is it a slip for 'kitchen'?"]
