@@ -8,13 +8,13 @@ import importlib
 import logging
 import os
 import re
-import runpy
 import sys
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
+from indoor_app.plugins import run_plugin
 from indoor_core.errors import InputError
 from indoor_core.files import cache_dir
 
@@ -72,7 +72,7 @@ def run(argv: Sequence[str]) -> None:
         parser.error(f"unrecognised arguments: {' '.join(extra)}")
     args.overrides = extra
     for plugin in args.plugin:
-        runpy.run_path(plugin)
+        run_plugin(plugin)
     command.run(args)
 
 

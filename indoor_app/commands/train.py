@@ -7,6 +7,7 @@ import pkgutil
 from pathlib import Path
 
 from indoor_app import experiments
+from indoor_app.plugins import tie_to_run
 from indoor_core.errors import InputError
 
 
@@ -39,6 +40,8 @@ def run(args: argparse.Namespace) -> None:
         raise InputError(f"{args.config}: `experiment` must be one of {', '.join(known)}.")
     if args.coordinator is None and (args.processes, args.process_id) != (None, None):
         raise InputError("--processes and --process_id need --coordinator=HOST:PORT.")
+    if args.plugin and args.workdir:
+        tie_to_run(args.workdir, args.plugin)
     with contextlib.ExitStack() as stack:
         if args.cluster or args.coordinator:
             from indoor_core.cluster import joined

@@ -3,6 +3,7 @@
 import functools
 import logging
 import operator
+import shutil
 import time
 from typing import Protocol
 
@@ -37,6 +38,8 @@ def run_trials(folder: Folder, launcher: Launcher, retry: bool = False) -> None:
     active = {trial for trial in folder.trials() if trial.name in names} - set(folder.results)
     while True:
         while len(active) < launcher.capacity and (waiting := _next_trial(folder, active)):
+            if folder.is_outdated(waiting):  # Its checkpoints are those of other code.
+                shutil.rmtree(folder.workdir(waiting))
             paths = (folder.workdir, folder.log_path, folder.result_path)
             workdir, log_path, result_path = (path(waiting).absolute() for path in paths)
             job = TrialJob(folder.flags(waiting), workdir, log_path, result_path)

@@ -11,6 +11,7 @@ from typing import Any, Self
 import filelock
 import pandas as pd
 
+from indoor_app.plugins import edited_since
 from indoor_app.sweeps.definition import Settings, Sweep, Trial
 from indoor_core.errors import InputError
 from indoor_core.files import read_json, write_json
@@ -75,6 +76,10 @@ class Folder:
         """The flags of the `train` command that is this trial, less its --workdir."""
         settings = self.candidates[trial.candidate] | {"seed": trial.seed}
         return [*self.sweep.flags(settings), *self.plugins]
+
+    def is_outdated(self, trial: Trial) -> bool:
+        """Whether a plugin has been edited since the trial began."""
+        return edited_since(self.workdir(trial), [flag.partition("=")[2] for flag in self.plugins])
 
     def score(self, trial: Trial) -> float | None:
         """The validation score; None if the trial failed or has not ended."""

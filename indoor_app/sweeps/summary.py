@@ -129,6 +129,12 @@ def summarise(folder: Folder) -> str:
         unscored = failed[["candidate", "seed", "error"]]
         sections.append(Section("Trials without a score", [unscored]))
         notes = [f"{len(failed)} of {len(trials)} trials have no score; the report says why."]
+    if outdated := sum(map(folder.is_outdated, folder.results)):
+        notes.append(
+            f"{outdated} of {len(trials)} trials ran before a plugin was last edited. To score"
+            " the new code throughout, choose another --workdir."
+        )
+        sections.insert(0, Section("Edited code", notes[-1:]))
     write_page(folder.path / "report.html", f"Sweep of {sweep.base}", sections)
     notes.append(f"The report is {folder.path / 'report.html'}.")
     return "\n".join([heading, "", shown.to_string(index=False), "", *notes, *ending])

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -22,6 +23,12 @@ threading.Thread(target=lambda: (os.read(0, 1), os._exit(1)), daemon=True).start
 from indoor_app.cli import main
 main()
 """
+
+
+def _cause(output: str) -> str:
+    """The last message or exception. It need not be the last line, since JAX adds notes."""
+    causes = re.findall(r"^(?:error: |Traceback .*\n(?: .*\n)+)(.+)", output, re.MULTILINE)
+    return "".join((causes or output.strip().splitlines())[-1:])
 
 
 @dataclasses.dataclass
@@ -54,6 +61,7 @@ class TrialJob(submitit.helpers.Checkpointable):
         path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), _ROOT]))
         variables = {**os.environ, "PYTHONPATH": path, **self.environment}
         self.log_path.parent.mkdir(exist_ok=True)
+        earlier_bytes = self.log_path.stat().st_size if self.log_path.exists() else 0
         started_s, abandoned = time.monotonic(), threading.Event()
         with (
             self.log_path.open("ab") as log,
@@ -72,14 +80,14 @@ class TrialJob(submitit.helpers.Checkpointable):
             status = child.wait()
         if not abandoned.is_set():
             seconds = round(time.monotonic() - started_s, 1)
-            write_json(self.result_path, self._result(status) | {"seconds": seconds})
+            write_json(self.result_path, self._result(status, earlier_bytes) | {"seconds": seconds})
 
-    def _result(self, status: int) -> dict[str, Any]:
+    def _result(self, status: int, earlier_bytes: int) -> dict[str, Any]:
         if status < 0:
             return {"error": f"It was killed by signal {-status}.", "killed": True}
         if status > 0:
-            lines = self.log_path.read_text(errors="replace").strip().splitlines()
-            return {"error": (lines or [f"Status {status}."])[-1].removeprefix("error: ")}
+            output = self.log_path.read_bytes()[earlier_bytes:].decode(errors="replace")
+            return {"error": _cause(output) or f"Status {status}."}
         metrics = read_json(self.workdir / "metrics.json")
         if not metrics.get("holdout"):
             return {"error": "The run has no held-out scores to rank it by."}

@@ -31,7 +31,7 @@ def run(config, workdir):
         with (workdir / "starts").open("a") as starts:
             print(os.getpid(), file=starts)
         if width == 8 and seed == 1 and not os.environ.get("MENDED"):
-            raise ValueError("too narrow")
+            raise ValueError("too narrow\\nand a note below, as JAX adds")
         if width == 32 and os.environ.get("STALL"):
             time.sleep(60)
         holdout = {"kind": "phones", "mean_error": width + seed + config.steps / 10}
@@ -76,9 +76,11 @@ def test_grid_ranks_on_the_holdout_and_outlives_a_failure(tmp_path, hytra, monke
     ]
 
     monkeypatch.setenv("MENDED", "1")
-    assert "--config.model.width=8" in hytra(*flags, "--retry")
+    (tmp_path / "toy.py").write_text(PLUGIN + "# Mended.")
+    printed = hytra(*flags, "--retry")
+    assert "--config.model.width=8" in printed and "5 of 6 trials ran before a plugin" in printed
     starts = {p.parent.name: len(p.read_text().split()) for p in folder.glob("trials/*/starts")}
-    assert [name for name, count in starts.items() if count > 1] == ["001-seed1"]
+    assert list(starts.values()) == [1] * 6  # The failed one began afresh, as its code changed.
     with pytest.raises(InputError, match="its steps is 5, not 6"):
         hytra(*flags, "--config.steps=6")
     with filelock.FileLock(folder / ".lock"), pytest.raises(InputError, match="Another process"):
