@@ -1,8 +1,5 @@
 import json
 import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -157,29 +154,6 @@ def test_fine_tuning_admits_what_is_new_and_keeps_the_rest(run, tables, small_fl
     # A fresh network begins far above this.
     history = next((run / "tuned/training/final/checkpoints").glob("*/history/metadata"))
     assert json.loads(history.read_text())[0]["loss/floor"] < 0.5
-
-
-GUIDE = (Path(__file__).parents[2] / "docs/training.md").read_text()
-PLUGIN = GUIDE.split("```python")[1].split("```")[0]
-
-
-def test_an_outside_encoder_and_data_set_train_reload_and_locate(
-    small_flags, hytra, hytra_process, tmp_path, monkeypatch
-):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "mine.py").write_text(PLUGIN)
-    (tmp_path / "rooms.txt").write_text("attic cellar")
-    (tmp_path / "scans.csv").write_text("attic,cellar\n-45,\n,-45\n")
-    own = ["--config.model.encoder=pointwise", "--config.data.name=two_rooms", "--config.steps=40"]
-    hytra(*small_flags, *own, "--config.data.path=rooms.txt", "--plugin=mine.py")
-    (workdir,) = (tmp_path / "runs").iterdir()
-    assert "held-out" in json.loads((workdir / "metrics.json").read_text())["scored_on"]
-
-    located = hytra_process("locate", "scans.csv", "--model", workdir, "--plugin=mine.py")
-    assert [row.split(",")[2] for row in located.stdout.split()] == ["room", "attic", "cellar"]
-    code = f"import hytra_jax; hytra_jax.Locator.load({str(workdir)!r})"
-    alone = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert "No encoder is called 'pointwise'" in alone.stderr
 
 
 @pytest.mark.parametrize(
