@@ -13,6 +13,7 @@ from jaxtyping import Complex128, Int, Shaped
 from indoor_core.errors import InputError
 from indoor_core.plan_areas import Area
 from indoor_core.plan_zones import Kind
+from indoor_core.plane import as_xy
 
 CLEARANCE_M = 0.2
 MAX_CORNERS = 10_000
@@ -30,10 +31,6 @@ Points = Complex128[np.ndarray, " point"]
 def as_complex(shapes: shapely.Geometry | np.ndarray) -> Points:
     """All the coordinates of some geometries."""
     return shapely.get_coordinates(shapes) @ np.array([1, 1j])
-
-
-def _as_xy(points: np.ndarray) -> np.ndarray:
-    return np.stack([points.real, points.imag], axis=-1)
 
 
 def walkable(areas: Sequence[Area], step_free: bool = False) -> Shaped[np.ndarray, " part"]:
@@ -121,7 +118,7 @@ class FloorGraph:
         return (turned * self._back[corner]).imag * (turned * self._ahead[corner]).imag > -1e-6
 
     def _clear(self, start: np.ndarray, end: np.ndarray, part: np.ndarray) -> np.ndarray:
-        lines = shapely.linestrings(_as_xy(np.stack([start, end], axis=1)))
+        lines = shapely.linestrings(as_xy(np.stack([start, end], axis=1)))
         return ~shapely.intersects(self._fences[part], lines)
 
     def _sight_lines(self, some: np.ndarray, others: np.ndarray) -> Int[np.ndarray, "2 line"]:

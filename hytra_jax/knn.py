@@ -80,10 +80,11 @@ class Neighbours:
         powers = self._power(scans.rss_dbm)
         for scan in np.flatnonzero(scans.counts).tolist():
             own = slice(*scans.starts[scan : scan + 2])
-            heard, power = scans.access_point[own], powers[own]
+            heard, power = scans.access_point[own].tolist(), powers[own]
             rows = np.concatenate([self._heard_in[n] for n in heard])
-            shared = [np.minimum(self._heard_at[n], p) for n, p in zip(heard, power, strict=True)]
-            overlap = np.bincount(rows, np.concatenate(shared), len(self._totals))
+            theirs = [self._heard_at[n] for n in heard]
+            shared = np.minimum(np.concatenate(theirs), power.repeat(list(map(len, theirs))))
+            overlap = np.bincount(rows, shared, len(self._totals))
             distance = self._distance(overlap, power)
             # Of equally near scans the earliest count, on any machine and in an exported model.
             near = np.flatnonzero(distance <= np.partition(distance, self._k - 1)[self._k - 1])

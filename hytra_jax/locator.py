@@ -125,6 +125,27 @@ class Locator:
             survey did not label, plus `time` if the scans have it. A scan that heard no known
             access point, or is from somewhere else, has the status "unknown" and no place.
         """
+        columns = self._columns(scans)
+        for level, labels in self._label_columns.items():
+            columns[level] = labels.take(columns[level], allow_fill=True)
+        return pd.DataFrame(columns, copy=False)
+
+    def rows(self, scans: Iterable[Mapping[str, float]]) -> list[dict[str, Any]]:
+        """`locate` as plain values, with None for NaN: for a few scans a frame costs a quarter."""
+        columns = {name: values.tolist() for name, values in self._columns(scans).items()}
+        for level, labels in self._label_lists.items():
+            columns[level] = [labels[index] for index in columns[level]]
+        return [
+            {name: None if x != x else x for name, x in zip(columns, row, strict=True)}
+            for row in zip(*columns.values(), strict=True)
+        ]
+
+    @functools.cached_property
+    def _label_lists(self) -> dict[str, list[Label | int]]:
+        return {level: [*labels.tolist(), None] for level, labels in self._label_columns.items()}
+
+    def _columns(self, scans: ScansLike) -> dict[str, Any]:
+        """Those of `locate`, with indices for labels, and -1 for none."""
         (known, ok), site = self._screen(scans), self.site
         estimate = self.estimator.estimate(known)
         survey = scans if isinstance(scans, Survey) else None
@@ -133,9 +154,8 @@ class Locator:
             "scan": survey.labels["scan"] if survey and named else np.arange(len(known)),
             "status": np.where(ok, "ok", "unknown"),
         }
-        for level, labels in self._label_columns.items():
-            index = estimate.room if level == "room" else estimate.floor
-            columns[level] = labels.take(np.where(ok, index, -1), allow_fill=True)
+        for level in site.levels:
+            columns[level] = np.where(ok, estimate.room if level == "room" else estimate.floor, -1)
         blank = np.where(ok, 0.0, np.nan)
         if len(site.place_floor):
             xy_m = (site.origin_m + estimate.xy_m + blank[:, None]).round(3)
@@ -149,7 +169,7 @@ class Locator:
             columns["longitude"], columns["latitude"] = lon_lat_deg.T
         if survey is not None and "time" in survey.labels:
             columns["time"] = survey.labels["time"]
-        return pd.DataFrame(columns, copy=False)
+        return columns
 
     def place_log_probability(self, scans: ScansLike) -> Float32[np.ndarray, "scan place"]:
         """The estimator's distribution over `site.place_xy_m`; even, if it is `unknown`."""

@@ -1,6 +1,7 @@
-"""The two ways of running one training step on many devices: sharded jit, and pmap."""
+"""Spreading work over devices: a training step under sharded jit or pmap, or not at all."""
 
 import logging
+import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -94,3 +95,17 @@ class Pmap(ShardedJit):
         return lambda state, own, *more: run(
             state, jax.tree.map(lambda x: x.reshape(self._count, -1, *x.shape[1:]), own), *more
         )
+
+
+def one_thread_a_program() -> None:
+    """Starts JAX so that each program runs in its caller's thread. Call it before any array exists.
+
+    Walks have a thread each already, and spreading their small programs costs more than it gains.
+    """
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
+    if "NPROC" not in os.environ:
+        os.environ["NPROC"] = "1"  # XLA sizes its pool by it, once.
+        try:
+            jax.devices()
+        finally:
+            del os.environ["NPROC"]

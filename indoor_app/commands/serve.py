@@ -89,7 +89,7 @@ def run(args: argparse.Namespace) -> None:
 
         from indoor_app.server.app import create_app
         from indoor_app.server.services import Services
-        from indoor_app.tracking.live import one_thread_a_program
+        from indoor_core.devices import one_thread_a_program
 
         one_thread_a_program()
         services = Services.load(args.data.absolute(), args.model and args.model.absolute())

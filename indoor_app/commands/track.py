@@ -46,7 +46,7 @@ def run(args: argparse.Namespace) -> None:
     """Writes `time, x, y, sigma, floor, trajectory` at 2 Hz."""
     import indoor_core
     from indoor_app import tracking
-    from indoor_app.tracking.live import one_thread_a_program
+    from indoor_core.devices import one_thread_a_program
 
     refuse_existing(args.out, args.overwrite)
     refuse_existing(args.plot, args.overwrite)

@@ -37,10 +37,7 @@ class Workers:
 
 def locate_rows(locator: Locator, scans: ScanList) -> list[Json]:
     """The rows of `locate` as JSON, without their numbers."""
-    frame = locator.locate(scans)
-    rows = frame.to_numpy(object, na_value=None)[:, 1:].tolist()
-    names = frame.columns.tolist()[1:]
-    return [dict(zip(names, row, strict=True)) for row in rows]
+    return [{k: v for k, v in row.items() if k != "scan"} for row in locator.rows(scans)]
 
 
 class LocateQueue:

@@ -12,7 +12,6 @@ import indoor_core
 from indoor_app.workbench import layers
 from indoor_app.workbench.geometry import Points, geojson
 from indoor_app.workbench.project import Item, Project
-from indoor_core import geo
 from indoor_core.errors import InputError
 from indoor_core.floor_plan import FloorPlan
 from indoor_core.recording import Recording
@@ -52,9 +51,8 @@ def add_points(project: Project, xy_m: Points, label: str, **fields: Any) -> Ite
 def add_track(project: Project, kind: str, track: Track, label: str, **fields: Any) -> Item:
     """Waypoints or any kind of track. One that came in degrees moves into the project's metres."""
     crs = track.crs and (project.read().crs or track.crs)
-    xy_m = geo.reproject(track.xy_m, track.crs, crs) if track.crs and crs else track.xy_m
     item = Item.new(kind, label, crs=crs, **fields)
-    track = dataclasses.replace(track, xy_m=xy_m, crs=None, name=None)
+    track = dataclasses.replace(track.in_crs(crs), crs=None, name=None)
     indoor_core.write_tracks(track, project.path(item))
     return layers.add(project, item, unless_present=True)
 

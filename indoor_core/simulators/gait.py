@@ -14,10 +14,9 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.spatial.transform import Rotation
 
 from indoor_core.errors import InputError
-from indoor_core.recording import Imu, Pressure, Recording
+from indoor_core.recording import GRAVITY_MPS2, Imu, Pressure, Recording
 from indoor_core.track import Track, interpolate
 
-_GRAVITY_MPS2 = 9.80665
 _FIELD_ENU_UT = (0.0, 22.0, -42.0)
 _SEA_LEVEL_HPA = 1013.25
 _SCALE_HEIGHT_M = 8434.0
@@ -214,7 +213,7 @@ def _sense_motion(
     def with_ends(inner: np.ndarray) -> np.ndarray:
         return np.pad(inner, ((1, 1), (0, 0)), mode="edge")
 
-    force_mps2 = with_ends(np.diff(phone_m, 2, axis=0)) * rate_hz**2 + [0, 0, _GRAVITY_MPS2]
+    force_mps2 = with_ends(np.diff(phone_m, 2, axis=0)) * rate_hz**2 + [0, 0, GRAVITY_MPS2]
     acc_mps2 = attitude.apply(force_mps2, inverse=True)
     gyro_radps = with_ends((attitude[:-2].inv() * attitude[2:]).as_rotvec()) * rate_hz / 2
     misled_deg = errors.heading_error_deg * _wander(rng, len(time_s), 15 * rate_hz)

@@ -3,9 +3,7 @@
 import numpy as np
 from jaxtyping import Float64
 
-
-def _as_xy(points: np.ndarray) -> np.ndarray:
-    return np.stack([points.real, points.imag], axis=-1)
+from indoor_core.plane import as_xy
 
 
 def simulate_paths(
@@ -17,9 +15,7 @@ def simulate_paths(
     corners = (rng.random(shape) < step_s / 12) * rng.choice([-np.pi / 2, np.pi / 2], shape)
     turns = corners + 0.1 * np.sqrt(step_s) * rng.standard_normal(shape)
     heading = rng.uniform(0, 2 * np.pi, (count, 1)) + turns.cumsum(axis=1)
-    return _as_xy(
-        (rng.uniform(0.9, 1.5, (count, 1)) * step_s * np.exp(1j * heading)).cumsum(axis=1)
-    )
+    return as_xy((rng.uniform(0.9, 1.5, (count, 1)) * step_s * np.exp(1j * heading)).cumsum(axis=1))
 
 
 def simulate_odometry(
@@ -36,11 +32,11 @@ def simulate_odometry(
     heading = (turn_rad_per_sqrt_s * root_s * rng.standard_normal(shape)).cumsum(axis=1)
     gain = np.exp(scale_sigma * rng.standard_normal((len(truth_m), 1)) + 1j * heading)
     drift_m = drift_m_per_sqrt_s * root_s[:, None] * rng.standard_normal(truth_m.shape)
-    return (_as_xy(gain * steps) + drift_m).cumsum(axis=1)
+    return (as_xy(gain * steps) + drift_m).cumsum(axis=1)
 
 
 def rotate(
     xy_m: Float64[np.ndarray, "*batch 2"], angle_rad: float | Float64[np.ndarray, "..."]
 ) -> Float64[np.ndarray, "*batch 2"]:
     """Turns points anticlockwise about the origin."""
-    return _as_xy(xy_m @ (1, 1j) * np.exp(1j * angle_rad))
+    return as_xy(xy_m @ (1, 1j) * np.exp(1j * angle_rad))
