@@ -142,7 +142,7 @@ def _contest_step(old: Contest, step: FixStep) -> tuple[Contest, Verdict]:
 
 def fresh_history(depth: int) -> Contest:
     """Room for the contests after the latest `depth` fixes."""
-    return jax.tree.map(lambda entry: np.stack([entry] * depth), Contest.start())
+    return jax.tree.map(lambda entry: np.repeat(np.asarray(entry)[None], depth, 0), Contest.start())
 
 
 def robust_step(history: Contest, step: FixStep) -> tuple[Contest, Verdict]:

@@ -138,7 +138,7 @@ def train_locator(
         holdout = choose_holdout(survey, targets, config.holdout.share, config.seed)
     held, kind = holdout
     if not held.any():
-        raise InputError("No scan can be held out. Survey at least five at each room or floor.")
+        raise InputError("No scan can be held out. Survey at least two at each room or floor.")
     rest = everything.take(np.setdiff1d(np.arange(len(everything)), np.flatnonzero(held)))
     scored = comparable(holdout, targets, site.cell_m)
     inherited = None

@@ -91,12 +91,6 @@ def _mend_compilation_cache() -> None:
     warnings.showwarning = mend_or_show  # type: ignore[assignment]
 
 
-def _unraisable(event: Any) -> None:
-    """TensorStore's other reads still end after Orbax has given up on a damaged folder."""
-    if str(event.exc_value) != "Event loop is closed":
-        sys.__unraisablehook__(event)
-
-
 def main() -> None:
     """The entry point of `hytra` and `python main.py`."""
     # By default, collecting takes a fifth of a short command: imports make many objects.
@@ -104,7 +98,6 @@ def main() -> None:
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache_dir() / "compiled"))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     _mend_compilation_cache()
-    sys.unraisablehook = _unraisable
     for package in _LOGGERS:
         logger = logging.getLogger(package)
         logger.addHandler(logging.StreamHandler())
