@@ -69,7 +69,7 @@ def full_disk():
     return limited
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")  # Playwright holds the thread's event loop while it is open.
 def browser():
     from playwright.sync_api import sync_playwright
 
