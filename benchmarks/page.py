@@ -19,7 +19,7 @@ _HERE = Path(__file__).parent
 _PAGE = _HERE.parent / "docs" / "benchmarks.md"
 _HEAD = """# Benchmarks
 
-`python benchmarks/page.py` measures all of this and rewrites the page, in about 15 minutes. It
+`python benchmarks/page.py` measures all of this and rewrites the page, in about 10 minutes. It
 needs the peers: `pip install -e ".[benchmarks]"`. These figures are from {hardware}.
 Accuracy is on each topic's own page, as are [a server under load](serving.md#speed),
 [the workbench](workbench.md) and [routes](routes.md).
