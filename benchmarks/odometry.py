@@ -63,7 +63,7 @@ def tracked(workdir: Path) -> list[dict]:
         return _row(name, scores | unturned, *keys)
 
     rows = []
-    for variant in ("tracked", "5g", "ronin"):
+    for variant in ("tracked", "5g", "paper", "ronin"):
         metrics = train(f"{CONFIG}:{variant}", workdir / variant)
         rows.append(row(variant, metrics, Odometer.load(workdir / variant).track))
     stride, methods = Stride(**metrics["stride"]), metrics["methods"]
