@@ -77,7 +77,7 @@ def sao(runs: Path) -> Rows:
 
 def a_prev(runs: Path) -> Rows:
     """The paper's central claim, on the heard-token twin of its 64-wide HyTra-HF."""
-    twin = "--config.model.tokens=heard", "--config.epochs=8"
+    twin = "--config.model.tokens=heard", "--config.epochs=16"
     flags = {on: f"--config.model.pass_attention={on}" for on in (True, False)}
     return [
         _spread(
