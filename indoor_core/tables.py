@@ -156,8 +156,16 @@ class Table:
         return self._cells[column].cast(pa.string())
 
     def _numbers(self, column: Column) -> np.ndarray:
+        cells, unit = self._text_of(column), re.escape(split_unit(column)[1])
         with self._naming(column):
-            return tables_cells.to_numbers(self._text_of(column), self._decimal_mark)
+            try:
+                return tables_cells.to_numbers(cells, self._decimal_mark)
+            except tables_cells.CellError:
+                if not unit:
+                    raise
+                # Cells may repeat the header's unit, but not name another.
+                cells = pc.replace_substring_regex(cells, rf"(?i)(\d) *{unit} *$", r"\1")
+                return tables_cells.to_numbers(cells, self._decimal_mark)
 
     @contextlib.contextmanager
     def _naming(self, column: Column) -> Iterator[None]:

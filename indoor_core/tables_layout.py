@@ -16,7 +16,7 @@ _SAMPLE_CHARACTERS = 1 << 18
 _NUMBER = re.compile(r"[-+\u2212]?[.,]?\d[\d.,]*([eE][-+]?\d+)?|nan", re.IGNORECASE)
 
 UNITS = (
-    r"m/s\S*|(?:deg|rad)[/_]s|s|sec|seconds|[mnuµμ]s|m|met(?:er|re)s|[cm]m|ft|dbm|mhz|deg|rad"
+    r"m/s\S*|(?:deg|rad)[/_]s|s|sec|seconds|[mnuµμ]s|m|met(?:er|re)s|[cm]m|ft|dbm|m?hz|deg|rad"
     r"|g|mps2|radps|dps|[uµμ]t|[hk]?pa|mbar|m2"
 )
 # A lone capital is a label, such as floor G.
@@ -87,7 +87,10 @@ def find_layout(stream: Iterable[str], name: str, has_header: bool | None) -> La
         and all(_UNIT_CELL.fullmatch(c.strip()) for c in sample[0])
     ):
         line, units = rows[top + 1][0], [cell.strip(" -()[]") for cell in sample.pop(0)]
-        cells = [f"{c} ({unit})" if unit else c for c, unit in zip(cells, units, strict=True)]
+        cells = [
+            f"{c} ({unit})" if unit and f"({unit})" not in c else c
+            for c, unit in zip(cells, units, strict=True)
+        ]
     # Either the header or the rows may end in a spare separator.
     named = max(index for index, cell in enumerate(cells, 1) if cell.strip())
     width = _usual_width(sample or [cells])

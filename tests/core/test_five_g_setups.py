@@ -27,3 +27,12 @@ def test_a_spreadsheet_of_setups():
 def test_mistakes_are_named(text, message):
     with pytest.raises(InputError, match=message):
         read_setups(text.encode(), Network())
+
+
+def test_units_may_be_repeated_in_a_row_or_in_the_cells():
+    header = b"name,error (m),rate (Hz)\n"
+    clean = read_setups(header + b"a,3,2\n", Network())
+    for rows in (b",m,Hz\na,3,2\n", b"a,3 m,2Hz\n"):
+        assert read_setups(header + rows, Network()) == clean
+    with pytest.raises(InputError, match="'3 cm' is not a number"):
+        read_setups(header + b"a,3 cm,2\n", Network())
