@@ -3,10 +3,11 @@
 from pathlib import Path
 
 from fastapi import APIRouter, HTTPException
-from starlette.responses import FileResponse
+from starlette.responses import FileResponse, HTMLResponse
 
 from indoor_app.phone import guide_api, recordings_api
 from indoor_app.server.services import Services
+from indoor_app.topbar import with_topbar
 
 _STATIC = Path(__file__).with_name("static")
 _HEADERS = {
@@ -26,12 +27,12 @@ def router(services: Services) -> APIRouter:
         return FileResponse(files[name], headers=_HEADERS)
 
     @pages.get("/phone", include_in_schema=False)
-    async def recorder() -> FileResponse:
-        return await file("recorder.html")
+    async def recorder() -> HTMLResponse:
+        return HTMLResponse(with_topbar(_STATIC / "recorder.html", "/phone"), headers=_HEADERS)
 
     @pages.get("/guide", include_in_schema=False)
-    async def guide() -> FileResponse:
-        return await file("guide.html")
+    async def guide() -> HTMLResponse:
+        return HTMLResponse(with_topbar(_STATIC / "guide.html", "/guide"), headers=_HEADERS)
 
     pages.include_router(guide_api.router(services))
     pages.include_router(recordings_api.router(services.data_dir / "recordings"))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from a2wsgi import WSGIMiddleware
 from fastapi import FastAPI, HTTPException
-from starlette.responses import FileResponse
+from starlette.responses import HTMLResponse
 from starlette.staticfiles import StaticFiles
 
 from indoor_app import phone, workbench
@@ -14,6 +14,7 @@ from indoor_app.server.access import Access, AccessGuard
 from indoor_app.server.limits import SizeGuard
 from indoor_app.server.refusals import add_refusals
 from indoor_app.server.services import Services
+from indoor_app.topbar import with_topbar
 
 _STATIC = Path(__file__).with_name("static")
 _ABOUT = (
@@ -36,8 +37,8 @@ def create_app(services: Services, access: Access | None = None) -> FastAPI:
     app.include_router(phone.router(services))
 
     @app.get("/docs", include_in_schema=False)
-    async def docs() -> FileResponse:
-        return FileResponse(_STATIC / "docs.html")
+    async def docs() -> HTMLResponse:
+        return HTMLResponse(with_topbar(_STATIC / "docs.html", "/docs"))
 
     @app.api_route(
         "/api/{rest:path}", methods=["GET", "POST", "PUT", "DELETE"], include_in_schema=False

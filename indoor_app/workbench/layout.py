@@ -6,6 +6,7 @@ from typing import Any
 import dash_leaflet as dl
 from dash import dcc, html
 
+from indoor_app import topbar
 from indoor_app.workbench import forms, inbox, panels
 from indoor_app.workbench.forms import FORMS, Field
 from indoor_app.workbench.panels import STEPS, button
@@ -13,7 +14,6 @@ from indoor_app.workbench.project import Projects, State
 from indoor_app.workbench.results import read_comparison
 from indoor_app.workbench.worker import Worker
 
-_LINKS = {"Workbench": "/", "Recorder": "/phone", "Directions": "/guide", "API": "/docs"}
 _LOST = "The server does not answer. Finished steps are saved: start it again to carry on."
 _TOOLS = ("antennas", "waypoints", "line", "polygon", "markers")
 _PANES = ("plan", "band", "area", "dots", "line", "pin", "antenna")  # From the bottom up.
@@ -30,7 +30,9 @@ def page(projects: Projects, worker: Worker, has_model: bool) -> html.Div:
     seen = [item.id for item in state.of() if item.complete]
     bodies = _bodies(state, has_model)
     current: Any = {"aria-current": "page"}
-    links = [html.A(k, href=url, **current if url == "/" else {}) for k, url in _LINKS.items()]
+    links = [
+        html.A(k, href=url, **current if url == "/" else {}) for k, url in topbar.LINKS.items()
+    ]
     steps = [_step(n, step, bodies[step], step == first) for n, step in enumerate(STEPS, 1)]
     side = [_projects(projects, project_id, state), html.Section(steps, className="card steps")]
     layers = [html.H2("Layers"), _status("remove"), html.Div(id="layers")]
@@ -41,7 +43,7 @@ def page(projects: Projects, worker: Worker, has_model: bool) -> html.Div:
             dcc.Store(id="view"),
             dcc.Store(id="drawn", data={"digests": {}, "seen": seen, "fits": None}),
             html.Header(
-                [html.A("hytra-jax", href="/", className="brand"), html.Nav(links)],
+                [html.A(topbar.BRAND, href="/", className="brand"), html.Nav(links)],
                 className="topbar",
             ),
             html.Main(
