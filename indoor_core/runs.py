@@ -88,7 +88,7 @@ def open_run(workdir: Path | None, config: ConfigDict, data_sha256: str = "") ->
             fresh = not any(workdir.glob("[!.]*"))
             if not fresh:
                 _refuse_other_run(workdir, record)
-            stack.enter_context(_lock(workdir))
+            stack.enter_context(lock_workdir(workdir))
             write_json(workdir / "config.json", record)
         except (InputError, OSError):
             cluster.first_says(False)  # Or the others would wait until JAX aborts them all.
@@ -103,7 +103,8 @@ def open_run(workdir: Path | None, config: ConfigDict, data_sha256: str = "") ->
             raise
 
 
-def _lock(workdir: Path) -> contextlib.AbstractContextManager:
+def lock_workdir(workdir: Path) -> contextlib.AbstractContextManager:
+    """Keeps other processes out of the folder, or refuses if one is in it."""
     try:
         return filelock.FileLock(workdir / _LOCK).acquire(blocking=False)
     except filelock.Timeout:

@@ -8,14 +8,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
 
-import filelock
 import pandas as pd
 
 from indoor_app.plugins import edited_since
 from indoor_app.sweeps.definition import Settings, Sweep, Trial
 from indoor_core.errors import InputError
 from indoor_core.files import read_json, write_json
-from indoor_core.runs import new_workdir
+from indoor_core.runs import lock_workdir, new_workdir
 
 Result = dict[str, Any]
 
@@ -117,11 +116,7 @@ def open_folder(path: Path | None, sweep: Sweep, plugins: list[str]) -> Iterator
     folder = Folder(path, Sweep.from_dict(fields), base_config, plugins)
     if any(path.glob("[!.]*")):
         _refuse_other_sweep(Folder.read(path), folder)
-    try:
-        lock = filelock.FileLock(path / ".lock").acquire(blocking=False)
-    except filelock.Timeout:
-        raise InputError(f"Another process is running in {path}. Wait for it to end.") from None
-    with lock:
+    with lock_workdir(path):
         if (path / "sweep.json").exists():
             folder.candidates = Folder.read(path).candidates
         folder.write()
