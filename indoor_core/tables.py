@@ -156,12 +156,12 @@ class Table:
         return self._cells[column].cast(pa.string())
 
     def _numbers(self, column: Column) -> np.ndarray:
-        cells, unit = self._text_of(column), re.escape(split_unit(column)[1])
+        cells = self._text_of(column)
         with self._naming(column):
             try:
                 return tables_cells.to_numbers(cells, self._decimal_mark)
             except tables_cells.CellError:
-                if not unit:
+                if not (unit := re.escape(split_unit(column)[1])):
                     raise
                 # Cells may repeat the header's unit, but not name another.
                 cells = pc.replace_substring_regex(cells, rf"(?i)(\d) *{unit} *$", r"\1")
