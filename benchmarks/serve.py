@@ -12,17 +12,16 @@ import collections
 import json
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
 import psutil
 import uvloop
+from runs import serving
 
 import indoor_core
 
-_MAIN = Path(__file__).parents[1] / "main.py"
 _OFFSETS_S = 300  # Phones join the chain of walks anywhere in its first five minutes.
 
 
@@ -135,10 +134,9 @@ async def measure(name: str, load: asyncio.Task, client: Client, server: psutil.
     print(f"{name}: {client.summary()}, {cores:.2f} cores, MB {memory_mb}", flush=True)
 
 
-async def main(args: argparse.Namespace, process: subprocess.Popen) -> None:
+async def main(args: argparse.Namespace, process: subprocess.Popen, port: int) -> None:
     """Each load in turn, or with --together all at once."""
     scans, posts = posts_of(args.walks, args.seconds)
-    port = int(process.stdout.readline().rstrip("/\n").rpartition(":")[2])
     server, probe = psutil.Process(process.pid), Client(port)
     while not (await probe.request("GET", "/api/health"))[1]["warm"]:
         await asyncio.sleep(0.2)
@@ -162,12 +160,5 @@ if __name__ == "__main__":
     parser.add_argument("--seconds", type=int, default=20, help="of each load")
     parser.add_argument("--together", action="store_true", help="run all loads at once")
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as data:
-        flags = ["serve", "--port=0", f"--data={data}", f"--model={arguments.model}"]
-        with subprocess.Popen(
-            [sys.executable, _MAIN, *flags], stdout=subprocess.PIPE, text=True
-        ) as child:
-            try:
-                uvloop.run(main(arguments, child))
-            finally:
-                child.terminate()
+    with serving(arguments.model) as started:
+        uvloop.run(main(arguments, *started))

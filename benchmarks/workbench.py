@@ -8,7 +8,6 @@ Run: HYTRA_DATA=DIR python benchmarks/workbench.py VENUE, with the venue of `hyt
 import os
 import shutil
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -17,11 +16,11 @@ from pathlib import Path
 
 import numpy as np
 from playwright.sync_api import Page, sync_playwright
+from runs import serving
 
 from indoor_core import Track, write_recording, write_tracks
 from indoor_core.simulators.gait import simulate_walk
 
-MAIN = Path(__file__).parents[1] / "main.py"
 FORMS = {"truth": "truth", "simulate": "simulate", "odometry": "fuse", "fuse": "fuse"}
 FORMS |= {"compare": "compare", "export": "export", "figure": "export"}
 FLAGS = ["--disable-gpu", "--disable-background-networking", "--disable-component-update"]
@@ -128,16 +127,11 @@ def main() -> None:
     """Starts a server of its own."""
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
         write_long_walk(Path(folder))
-        command = [sys.executable, str(MAIN), "serve", "--port=0", f"--data={folder}/data"]
-        command.append(f"--model={sys.argv[1]}")
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS)
         page = browser.new_page(viewport={"width": 1366, "height": 820})
         page.set_default_timeout(120_000)
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-            try:
-                measure(page, server.stdout.readline().strip(), Path(folder))
-            finally:
-                server.terminate()
+        with serving(Path(sys.argv[1])) as (_, port):
+            measure(page, f"http://127.0.0.1:{port}/", Path(folder))
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import httpx
 import pytest
 
 MAIN = Path(__file__).parents[2] / "main.py"
@@ -51,6 +52,12 @@ def served(serve, venue, tmp_path_factory):
     """One `serve` process with the test venue, shared by a worker's tests."""
     with serve(tmp_path_factory.mktemp("served"), f"--model={venue}") as server:
         yield server
+
+
+@pytest.fixture(scope="module")
+def client(served):
+    with httpx.Client(base_url=served.url, timeout=120) as client:
+        yield client
 
 
 @pytest.fixture

@@ -30,12 +30,6 @@ STILL = {"time": [0, 0.02], "acc": [[0, 0, 9.8]] * 2, "gyro": [[0, 0, 0]] * 2}
 
 
 @pytest.fixture(scope="module")
-def client(served):
-    with httpx.Client(base_url=served.url, timeout=120) as client:
-        yield client
-
-
-@pytest.fixture(scope="module")
 def walk():
     return between(demo_site.DemoSite().walk(demo_site.BUILDINGS[0], [2], 1, seed=11), 0, 10)
 

@@ -1,6 +1,5 @@
 import zipfile
 
-import httpx
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,12 +13,6 @@ from indoor_app.tracking.survey import between
 from indoor_core import InputError
 
 EPOCH_S = 1_700_000_000
-
-
-@pytest.fixture(scope="module")
-def client(served):
-    with httpx.Client(base_url=served.url, timeout=120) as client:
-        yield client
 
 
 @pytest.fixture(scope="module")
