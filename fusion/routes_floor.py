@@ -13,7 +13,7 @@ from jaxtyping import Complex128, Int, Shaped
 from indoor_core.errors import InputError
 from indoor_core.plan_areas import Area
 from indoor_core.plan_zones import Kind
-from indoor_core.plane import as_xy
+from indoor_core.plane import as_complex, as_xy
 
 CLEARANCE_M = 0.2
 MAX_CORNERS = 10_000
@@ -28,9 +28,9 @@ _CHUNK = 256
 Points = Complex128[np.ndarray, " point"]
 
 
-def as_complex(shapes: shapely.Geometry | np.ndarray) -> Points:
+def points_in(shapes: shapely.Geometry | np.ndarray) -> Points:
     """All the coordinates of some geometries."""
-    return shapely.get_coordinates(shapes) @ np.array([1, 1j])
+    return as_complex(shapely.get_coordinates(shapes))
 
 
 def walkable(areas: Sequence[Area], step_free: bool = False) -> Shaped[np.ndarray, " part"]:
@@ -93,7 +93,7 @@ class FloorGraph:
         shapely.prepare(self._fences)
         found = [np.zeros((4, 0), complex)]
         for ring, part in zip(*shapely.get_rings(self.parts, return_index=True), strict=True):
-            at = as_complex(ring)[:-1]
+            at = points_in(ring)[:-1]
             back, ahead = np.roll(at, 1) - at, np.roll(at, -1) - at
             juts = (back.conj() * ahead).imag > 0
             sides = back / abs(back), ahead / abs(ahead)
@@ -167,4 +167,4 @@ class FloorGraph:
 
     @staticmethod
     def _closest(shape: shapely.Geometry, point: shapely.Point) -> complex:
-        return as_complex(shapely.shortest_line(shape, point))[0]
+        return points_in(shapely.shortest_line(shape, point))[0]

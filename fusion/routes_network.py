@@ -9,7 +9,7 @@ import shapely
 import shapely.affinity
 from scipy.sparse import csgraph, csr_array
 
-from fusion.routes_floor import STEPPED, FloorGraph, as_complex
+from fusion.routes_floor import STEPPED, FloorGraph, points_in
 from indoor_core.plan_areas import Area
 
 LIFT_WAIT_M = 20.0  # Waiting for a lift weighs as much as walking this far.
@@ -45,7 +45,7 @@ def lined_up(storeys: Sequence[Storey]) -> list[Storey]:
         shift = complex(*storey.shift_m) - complex(*below.shift_m)
         low, high = ([area for area in floor.areas if area.way] for floor in (below, storey))
         if shift and low and high:
-            under, over = (as_complex(shapely.centroid([a.shape for a in f])) for f in (low, high))
+            under, over = (points_in(shapely.centroid([a.shape for a in f])) for f in (low, high))
             alike = np.equal.outer([area.way for area in low], [area.way for area in high])
             offers = np.r_[shift, (under[:, None] - over)[alike]]
             tree = shapely.STRtree(shapely.points(offers.real, offers.imag))
