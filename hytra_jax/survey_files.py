@@ -154,7 +154,7 @@ def _read_labels(table: Table, rss: Column | None) -> tuple[pd.DataFrame, set, s
             labels[name] = _text(table, found[0])
             used.update(found)
     if (time := table.find(*_TIME)) is not None:
-        labels["time"] = table.times_s(time)
+        labels["time"] = table.times_s(time, time_of_day=True)
     lon_lat = [table.find(*geo.LON_NAMES), table.find(*geo.LAT_NAMES)]
     pairs = [[table.find(x), table.find(y)] for x, y in _XY] + [lon_lat]
     used.update(map(table.find, [*_TIME, *_OTHER]), *pairs)

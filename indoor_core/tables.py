@@ -7,7 +7,7 @@ import io
 import itertools
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 from jaxtyping import Float64, Shaped
 
-from indoor_core import tables_cells
+from indoor_core import tables_cells, tables_clock
 from indoor_core.errors import InputError
 from indoor_core.files import PathLike, staged
 from indoor_core.tables_layout import UNITS, Layout
@@ -28,8 +28,11 @@ Column = str | int
 _BRACKETED_UNIT = re.compile(r"(.+?)\s*[(\[](.*)[)\]]")
 _TRAILING_UNIT = re.compile(rf"(.+?)[\s_/]+({UNITS})")
 _METRES_IN = {"mm": 1e-3, "cm": 1e-2, "km": 1e3, "ft": 0.3048}
+_METRES_IN |= dict.fromkeys(("m", "metre", "metres", "meter", "meters"), 1.0)
 _PER_SECOND = {"s": 1, "sec": 1, "seconds": 1, "min": 1 / 60, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _PER_SECOND |= {"µs": 1e6, "μs": 1e6, "milliseconds": 1e3, "h": 1 / 3600}
+_SECONDS_IN = {unit: 1 / count for unit, count in _PER_SECOND.items()}
+_PLAIN_UNITS = dict.fromkeys(("m", "hz", "dbm", "px"), 1.0)  # What a bare number is in anyway.
 
 
 def split_unit(column: Column) -> tuple[str, str]:
@@ -119,17 +122,24 @@ class Table:
         return values.T
 
     def lengths_m(self, column: Column) -> Float64[np.ndarray, " row"]:
-        """Metres, from numbers in the header's unit."""
-        return self.numbers(column) * _METRES_IN.get(split_unit(column)[1], 1.0)
+        """Metres, from numbers in the header's unit, or else in each cell's."""
+        return self._numbers(column, _METRES_IN) * _METRES_IN.get(split_unit(column)[1], 1.0)
 
-    def times_s(self, column: Column) -> Float64[np.ndarray, " row"]:
-        """Seconds, from numbers in the header's unit, Unix stamps of any unit, or date text."""
-        cells = self._text_of(column)
-        if tables_cells.looks_like_dates(cells):
-            with self._naming(column):
+    def times_s(self, column: Column, *, time_of_day: bool = False) -> Float64[np.ndarray, " row"]:
+        """Seconds, from numbers in the header's unit, Unix stamps of any unit, or date text.
+
+        Args:
+            column: The column.
+            time_of_day: Whether `9:05` is hours and minutes, where the column does not say.
+        """
+        cells, unit = self._text_of(column), split_unit(column)[1]
+        with self._naming(column):
+            if tables_clock.looks_like_clock(cells):
+                return tables_clock.clock_to_seconds(cells, unit, time_of_day)
+            if tables_cells.looks_like_dates(cells):
                 return tables_cells.dates_to_seconds(cells)
-        stamps = self.numbers(column)
-        if per_second := _PER_SECOND.get(split_unit(column)[1]):
+        stamps = self._numbers(column, _SECONDS_IN)
+        if per_second := _PER_SECOND.get(unit):
             return stamps / per_second
         if tables_cells.looks_like_day_serials(stamps):
             raise self.error(
@@ -146,7 +156,7 @@ class Table:
 
     def error(self, row: int, column: Column | None, problem: str) -> InputError:
         """An error that names the file's line for a row, counted from 0."""
-        rows = (row for row in self._source.rows(self._layout) if len(row[1]) == self._layout.width)
+        rows = self._source.rows(self._layout)
         line, _ = next(itertools.islice(rows, int(row), None), ("?", []))
         place = column + 1 if isinstance(column, int) else repr(column)
         where = "" if column is None else f", column {place}"
@@ -155,17 +165,15 @@ class Table:
     def _text_of(self, column: Column) -> pa.ChunkedArray:
         return self._cells[column].cast(pa.string())
 
-    def _numbers(self, column: Column) -> np.ndarray:
+    def _numbers(self, column: Column, scales: Mapping[str, float] = _PLAIN_UNITS) -> np.ndarray:
         cells = self._text_of(column)
         with self._naming(column):
             try:
                 return tables_cells.to_numbers(cells, self._decimal_mark)
             except tables_cells.CellError:
-                if not (unit := re.escape(split_unit(column)[1])):
-                    raise
                 # Cells may repeat the header's unit, but not name another.
-                cells = pc.replace_substring_regex(cells, rf"(?i)(\d) *{unit} *$", r"\1")
-                return tables_cells.to_numbers(cells, self._decimal_mark)
+                scales = {unit: 1.0} if (unit := split_unit(column)[1]) else scales
+                return tables_cells.to_quantities(cells, self._decimal_mark, scales)
 
     @contextlib.contextmanager
     def _naming(self, column: Column) -> Iterator[None]:

@@ -3,6 +3,7 @@
 import contextlib
 import re
 import warnings
+from collections.abc import Mapping
 from typing import TypeAlias
 
 import numpy as np
@@ -73,6 +74,22 @@ def to_numbers(cells: Cells, decimal_mark: str | None) -> Float64[np.ndarray, " 
     return numbers
 
 
+def to_quantities(
+    cells: Cells, decimal_mark: str | None, scales: Mapping[str, float]
+) -> Float64[np.ndarray, " row"]:
+    """Parses numbers that may end in a unit, as `2 m` does, and multiplies by its scale."""
+    ending = rf"(?i)(?P<digit>\d)\pZ*(?P<unit>{'|'.join(map(re.escape, scales))})\pZ*$"
+    numbers = to_numbers(pc.replace_substring_regex(cells, ending, r"\1"), decimal_mark)
+    units = pc.utf8_lower(pc.struct_field(pc.extract_regex(cells, ending), "unit"))
+    scale = units.to_pandas().map(scales).to_numpy(float)
+    bare = np.isnan(scale)
+    if (scale[~bare] != 1).any() and (doubtful := bare & (np.abs(numbers) > 0)).any():
+        row = int(doubtful.argmax())
+        problem = f"{cells[row].as_py()!r} has no unit, but other cells have. Give each its unit"
+        raise CellError(row, problem)
+    return numbers * np.where(bare, 1, scale)
+
+
 def _any_numbers(cells: Cells, decimal_mark: str | None) -> Float64[np.ndarray, " row"]:
     with contextlib.suppress(pa.ArrowInvalid):
         if decimal_mark != ",":
@@ -133,7 +150,7 @@ def looks_like_day_serials(stamps: Float64[np.ndarray, " row"]) -> bool:
 
 
 def dates_to_seconds(cells: Cells) -> Float64[np.ndarray, " row"]:
-    """Parses date text to Unix seconds, as UTC if it names no zone, or hh:mm:ss to seconds."""
+    """Parses date text to Unix seconds, as UTC if it names no zone."""
     text = pc.replace_substring_regex(to_text(cells), r"(:\d\d),(\d)", r"\1.\2")
     codes, values = pd.factorize(text.to_pandas())
     seconds = _distinct_dates_to_seconds(values, codes)
@@ -145,8 +162,6 @@ def dates_to_seconds(cells: Cells) -> Float64[np.ndarray, " row"]:
 
 
 def _distinct_dates_to_seconds(values: pd.Index, codes: np.ndarray) -> np.ndarray:
-    if re.fullmatch(r"\d+:\d\d:\d\d(\.\d+)?", values[0]):
-        return pd.to_timedelta(values, errors="coerce").total_seconds().to_numpy()
     short = re.match(r"\d\d?([-/.]) ?\d\d?\1 ?(\d{4}|\d\d)\b", values[0])
     if not short:
         if not re.search(r"\d{4}|[A-Za-z]{3}.*\d", values[0]):
