@@ -49,9 +49,9 @@ class Layout:
         return self.header is not None and self.separator != " "
 
     def is_remark(self, text: str) -> bool:
-        """Whether a row of another width is a comment, and no short row of a room such as #12."""
-        numbered = re.match(rf"#\d+{re.escape(self.separator)}", text)
-        return is_comment(text) and not (numbered and self.allows_short_rows)
+        """Whether a row of another width is a comment. Room #12 or #N/A starts a short row."""
+        cell = re.match(rf"#(\d+|N/A|[A-Z/0]+[!?]){re.escape(self.separator)}", text)
+        return is_comment(text) and not (cell and self.allows_short_rows)
 
 
 def split_rows(lines: Iterable[str], separator: str) -> Iterator[Row]:

@@ -54,6 +54,7 @@ def test_table_without_header_keeps_its_first_row(separator):
         (b"t x y\n0 1 2\n1 3\n2 5 6\n", "line 3: 2 cells"),
         (b"x,y\n1\n# note\n2,3\nabc\n", "line 5, column 'x': 'abc' is not a number"),
         (b"x,y\n50 cm,1\n0,1\n30,1\n", "line 4.*'30' has no unit"),
+        (b"x,y,z\n1,2,3\n#DIV/0!,2\n", "line 3.*not a number"),
         (b"x,y\n2 s,1\n", "'2 s' is not a number"),
         (b"x,y\n1,5,2,5\n3,5,4,5\n", "line 2: 4 cells"),
         (b'x,y\n1,"two\nlines"\n,\n# note\nabc,2\n', "line 6, column 'x': 'abc' is not a number"),
