@@ -11,17 +11,21 @@ import matplotlib as mpl
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.font_manager import get_font_names
 
 from indoor_core.files import staged
 
 # Okabe and Ito's colours stay apart for colour-blind readers.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
+# Matplotlib's own font lacks Chinese and Japanese, and it warns of each named font that is absent.
+_CJK_FONTS = {"Noto Sans CJK JP", "WenQuanYi Micro Hei", "Microsoft YaHei", "Hiragino Sans GB"}
 mpl.rcParams.update(
     {
         "axes.prop_cycle": f"cycler(color={COLOURS})",
         "axes.spines.right": False,
         "axes.spines.top": False,
         "axes.titlesize": 10,
+        "font.family": ["sans-serif", *sorted(_CJK_FONTS.intersection(get_font_names()))],
         "font.size": 9,
         "legend.frameon": False,
         "text.parse_math": False,  # A user's label may hold dollar signs.
