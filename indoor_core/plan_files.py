@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import logging
 import re
-from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +24,9 @@ _log = logging.getLogger(__name__)
 MAX_PIXELS = 80_000_000
 _MOST_MISS_SHARE = 0.1  # Of the farthest control point's distance from their middle.
 _FLOOR = {"type": "area"}
-_POINTS_SUFFIX = ".points.csv"
+_NARROWEST_M = 0.5  # A building is far narrower than this in degrees.
+_POINTS_SUFFIXES = (".points.csv", ".points.CSV")
+_MEANT_AS_POINTS = re.compile(r"[ ._-]points(\.(csv|txt|xlsx))+$", re.I)
 _IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp")
 _PLAN_WORDS = re.compile(
     r"^(geojson_map$|(floor[ _-]?)?(plan|map)[ ._-]*)|[ ._-]*(plan|map)$", re.I
@@ -33,7 +34,12 @@ _PLAN_WORDS = re.compile(
 
 
 def _points_file(image: Path) -> Path:
-    return image.with_name(image.stem + _POINTS_SUFFIX)
+    files = [
+        image.with_name(name + suffix)
+        for name in (image.stem, image.name)
+        for suffix in _POINTS_SUFFIXES
+    ]
+    return next(filter(Path.is_file, files), files[0])
 
 
 def read_plan(path: Path, crs: str | None = None) -> Plan:
@@ -56,9 +62,16 @@ def read_plan(path: Path, crs: str | None = None) -> Plan:
 def _read_image(path: Path, crs: str | None) -> ImagePlan:
     table = read_table(_points_file(path))
     pixel = table.numbers([table.require("pixel_x", "px"), table.require("pixel_y", "py")])
+    if (empty := np.isnan(pixel).any(axis=1)).any():
+        raise table.error(int(empty.argmax()), None, "the pixel is missing")
+    if len(pixel) and pixel[:, 1].max() <= 0 > pixel[:, 1].min():  # As QGIS shows them.
+        raise InputError(
+            f"{table.name} has every point above the picture. Count pixel_y downwards from the"
+            " top, without a minus."
+        )
     xy_m, projection = points_of(table, crs)
     source, target = as_complex(pixel).conj(), as_complex(xy_m)
-    if not np.isfinite([source, target]).all() or min(len(set(source)), len(set(target))) < 2:
+    if min(len(set(source)), len(set(target))) < 2:
         raise InputError(f"{table.name} needs two different points, each with all four numbers.")
     pixel_m, origin_m = np.linalg.lstsq(np.vander(source, 2), target)[0]
     miss_m = np.abs(origin_m + pixel_m * source - target).max()
@@ -76,6 +89,11 @@ def _read_image(path: Path, crs: str | None) -> ImagePlan:
         raise InputError(f"{path} has over {MAX_PIXELS:,} pixels. Scale it down.") from None
     except OSError as error:
         raise InputError(f"{path} cannot be read as an image: {error}") from None
+    if (width_m := abs(pixel_m) * max(colours.size)) < _NARROWEST_M:
+        raise InputError(
+            f"{table.name} makes the picture {width_m:.2g} m wide. If x and y are degrees, call"
+            " the columns longitude and latitude."
+        )
     paper = Image.alpha_composite(Image.new("RGBA", colours.size, "white"), colours).convert("L")
     zone_of_grey = np.repeat([Zone.WALL, Zone.BLOCK, Zone.OPEN], [110, 130, 16]).astype(np.uint8)
     return ImagePlan(zone_of_grey[np.asarray(paper)], origin_m, pixel_m, projection or crs)
@@ -108,9 +126,15 @@ def floor_names(path: Path) -> list[str]:
 
 def find_plans(folder: Path) -> dict[Path, list[str]]:
     """Each plan under a folder, with the floor names that its file and folder suggest."""
-    visible: Iterable[Path] = (
+    visible = [
         path
         for path in sorted(folder.rglob("*"))
         if not any(part.startswith((".", "__MACOSX")) for part in path.relative_to(folder).parts)
-    )
-    return {path: floor_names(path) for path in visible if path.is_file() and _is_plan(path)}
+    ]
+    plans = {path: floor_names(path) for path in visible if path.is_file() and _is_plan(path)}
+    pictures = [path for path in visible if path.suffix.lower() in _IMAGE_SUFFIXES]
+    used = {_points_file(path) for path in pictures if path in plans}
+    for path in visible if len(used) < len(pictures) else ():
+        if _MEANT_AS_POINTS.search(path.name) and path not in used:
+            _log.warning("%s places no picture. For F1.png, the name is F1.points.csv.", path)
+    return plans

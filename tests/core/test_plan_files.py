@@ -82,6 +82,30 @@ def test_bad_images_and_points_are_named(tmp_path):
         read_plan(tmp_path / "1.png")
 
 
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("0,-50,0,0\n100,-40,20,0", "above the picture"),
+        ("0,50,10.0001,53.5\n100,50,10.0006,53.5", "0.0005 m wide.*degrees"),
+        ("0,50,0,0\n100,,20,0", "line 3: the pixel is missing"),
+    ],
+)
+def test_control_points_that_would_misplace_the_picture_are_refused(tmp_path, rows, message):
+    Image.new("L", (100, 50), 255).save(tmp_path / "1.png")
+    (tmp_path / "1.points.csv").write_text(f"pixel_x,pixel_y,x,y\n{rows}\n")
+    with pytest.raises(InputError, match=message):
+        read_plan(tmp_path / "1.png")
+
+
+def test_a_picture_is_not_dropped_silently_over_the_name_of_its_points(tmp_path, caplog):
+    for floor, name in enumerate(["0.png.points.csv", "1.points.CSV", "2_points.csv"]):
+        Image.new("L", (100, 50), 255).save(tmp_path / f"{floor}.png")
+        (tmp_path / name).write_text("px,py,x,y,note\n0 px,50 px,0,0,door\n100 px,50 px,20 m,0\n")
+    bounds_m = [read_plan(path).bounds_m for path in find_plans(tmp_path)]
+    np.testing.assert_allclose(bounds_m, [[(0, 0), (20, 10)]] * 2, atol=1e-9)
+    assert "2_points.csv places no picture" in caplog.text
+
+
 def test_finds_plans_but_not_routes_or_unplaced_pictures(tmp_path):
     box = (shapely.box(0, 0, 9, 9), {})
     write(tmp_path / "PlanEG.geojson", box)
