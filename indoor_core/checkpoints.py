@@ -12,6 +12,7 @@ import jax
 import orbax.checkpoint as ocp
 from jaxtyping import PyTree
 
+from indoor_core import cluster
 from indoor_core.errors import InputError
 from indoor_core.files import require_room, uninterrupted
 
@@ -62,7 +63,8 @@ class Checkpoints:
 
     def save(self, step: int, state: PyTree, history: History) -> None:
         """Stores the state after `step` steps and drops the one before."""
-        require_room(self._directory, sum(leaf.nbytes for leaf in jax.tree.leaves(state)))
+        size_bytes = sum(leaf.nbytes for leaf in jax.tree.leaves(state))
+        cluster.on_first(lambda: require_room(self._directory, size_bytes))
         items = {"state": ocp.args.StandardSave(state), "history": ocp.args.JsonSave(history)}
         with uninterrupted():
             self._manager.save(step, args=ocp.args.Composite(**items))

@@ -1,7 +1,9 @@
 """Several processes that train one model. Each function also works in a process that is alone."""
 
 import contextlib
-from collections.abc import Iterator
+import hashlib
+from collections.abc import Callable, Iterator
+from typing import TypeVar
 
 import jax
 import numpy as np
@@ -9,6 +11,7 @@ from jax.experimental import multihost_utils
 
 from indoor_core.errors import InputError
 
+Result = TypeVar("Result")
 # A process that fails waits this long for the others before it takes them down with it.
 _LEAVING_S = 20
 
@@ -43,6 +46,7 @@ def joined(
         )
     except ValueError as error:
         raise InputError(f"No cluster was found ({error}) Give --coordinator.") from None
+    _gather(True)  # JAX connects at the first exchange, and gives up on a host that is late for it.
     yield
     multihost_utils.sync_global_devices("end")
 
@@ -57,6 +61,38 @@ def is_first() -> bool:
     return is_alone() or jax.process_index() == 0
 
 
+def _gather(value: np.ndarray | bool) -> np.ndarray:
+    """A row for each process, once all have asked."""
+    return np.array([value]) if is_alone() else multihost_utils.process_allgather(np.array(value))
+
+
 def first_says(verdict: bool) -> bool:
-    """The first process's verdict, once all have asked, so that all take one decision."""
-    return verdict if is_alone() else bool(multihost_utils.broadcast_one_to_all(np.array(verdict)))
+    """The first process's verdict, so that all take one decision."""
+    return bool(_gather(verdict)[0])
+
+
+def unlike_first(text: str) -> list[int]:
+    """The processes whose text is not the first's."""
+    digests = _gather(np.frombuffer(hashlib.sha256(text.encode()).digest(), np.uint8))
+    return np.flatnonzero((digests != digests[0]).any(axis=1)).tolist()
+
+
+@contextlib.contextmanager
+def all_or_none() -> Iterator[None]:
+    """If the block fails in one process, all raise. Otherwise JAX would abort them, much later.
+
+    The block must not itself wait for another process.
+    """
+    try:
+        yield
+    except Exception:
+        _gather(True)
+        raise
+    if (failed := _gather(False)).any():
+        raise InputError(f"Process {failed.argmax()} failed. Its message says why.")
+
+
+def on_first(work: Callable[[], Result]) -> Result | None:
+    """Runs `work` in the first process while the others wait. If it fails, all raise."""
+    with all_or_none():
+        return work() if is_first() else None

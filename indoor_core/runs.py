@@ -20,6 +20,7 @@ from indoor_core.training_config import default_optimizer_config
 
 _log = logging.getLogger(__name__)
 _LOCK = ".lock"
+_ELSEWHERE = "Choose another --workdir."
 
 
 def new_workdir(name: str) -> Path:
@@ -43,12 +44,9 @@ def _flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def _refuse_other_run(workdir: Path, record: dict[str, Any]) -> None:
-    remedy = "Choose another --workdir."
-    stored = read_json(workdir / "config.json") if (workdir / "config.json").exists() else None
-    if not isinstance(stored, dict) or not isinstance(stored.get("config"), dict):
-        raise InputError(f"{workdir} is not empty and holds no run. {remedy}")
-    old, new = _flatten(stored["config"]), _flatten(record["config"])
+def refuse_other_settings(holds: str, stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> None:
+    """Names the first setting that differs; `holds` is such as "DIR holds a different run"."""
+    old, new = _flatten(stored), _flatten(wanted)
     for key in new.keys() - old.keys():  # A run from before a setting existed had its default.
         group, _, name = key.rpartition(".")
         if group.endswith("optimizer"):
@@ -56,11 +54,23 @@ def _refuse_other_run(workdir: Path, record: dict[str, Any]) -> None:
     for key in sorted(old.keys() | new.keys()):
         if old.get(key) != new.get(key):
             raise InputError(
-                f"{workdir} holds a different run: its {key} is {old.get(key)!r}, "
-                f"not {new.get(key)!r}. {remedy}"
+                f"{holds}: its {key} is {old.get(key)!r}, not {new.get(key)!r}. {_ELSEWHERE}"
             )
-    if stored.get("data_sha256") != record["data_sha256"]:
-        raise InputError(f"{workdir} holds a different run: the data has changed. {remedy}")
+
+
+def is_same_data(stored_sha256: str, sha256: str) -> bool:
+    """Data may have several hashes, from strict to lenient, joined by "|". One match is enough."""
+    return not set(stored_sha256.split("|")).isdisjoint(sha256.split("|"))
+
+
+def _refuse_other_run(workdir: Path, record: dict[str, Any]) -> None:
+    stored = read_json(workdir / "config.json") if (workdir / "config.json").exists() else None
+    if not isinstance(stored, dict) or not isinstance(stored.get("config"), dict):
+        raise InputError(f"{workdir} is not empty and holds no run. {_ELSEWHERE}")
+    holds = f"{workdir} holds a different run"
+    refuse_other_settings(holds, stored["config"], record["config"])
+    if not is_same_data(str(stored.get("data_sha256")), record["data_sha256"]):
+        raise InputError(f"{holds}: the data has changed. {_ELSEWHERE}")
 
 
 @contextlib.contextmanager
@@ -75,25 +85,25 @@ def open_run(workdir: Path | None, config: ConfigDict, data_sha256: str = "") ->
     if workdir is None and not cluster.is_alone():
         raise InputError("Several processes need one --workdir, which all of them can reach.")
     workdir = workdir or new_workdir(config.experiment)
-    if not cluster.is_first():
-        if not cluster.first_says(True):
-            raise InputError(f"Process 0 could not use {workdir}. Its message says why.")
-        yield workdir
-        return
     record = json.loads(json.dumps({"config": config.to_dict(), "data_sha256": data_sha256}))
+    for name, part in (("settings", record["config"]), ("data", data_sha256.split("|")[-1])):
+        if others := cluster.unlike_first(json.dumps(part)):
+            raise InputError(
+                f"Process {others[0]} has other {name} than process 0. Give each host the same"
+                " command and the same files."
+            )
     with contextlib.ExitStack() as stack:
-        try:
+
+        def claim() -> bool:
             workdir.mkdir(parents=True, exist_ok=True)
             # Hidden files, such as the lock or a file manager's notes, do not make a folder a run.
-            fresh = not any(workdir.glob("[!.]*"))
-            if not fresh:
+            if taken := any(workdir.glob("[!.]*")):
                 _refuse_other_run(workdir, record)
             stack.enter_context(lock_workdir(workdir))
             write_json(workdir / "config.json", record)
-        except (InputError, OSError):
-            cluster.first_says(False)  # Or the others would wait until JAX aborts them all.
-            raise
-        cluster.first_says(True)
+            return not taken
+
+        fresh = cluster.on_first(claim)
         try:
             yield workdir
         except InputError:

@@ -147,8 +147,8 @@ def fit(task: Task, options: ConfigDict, seed: int, directory: Path | None = Non
         if directory is not None:
             checkpoints = stack.enter_context(Checkpoints(directory / "checkpoints"))
             state, history = checkpoints.restore(state)
+            cluster.on_first(lambda: require_room(directory, 0))
             if cluster.is_first():
-                require_room(directory, 0)
                 board = stack.enter_context(SummaryWriter(str(directory / "tensorboard")))
         state = runner.place(state)
         done = int(history[-1]["step"]) if history else 0
@@ -175,8 +175,10 @@ def fit(task: Task, options: ConfigDict, seed: int, directory: Path | None = Non
             bar.set_postfix(loss=f"{row['loss']:.3f}", refresh=False)
             if bar.disable:  # Not a terminal: a log gets lines instead.
                 _log.info("%s: step %d of %d, loss %.3f", task.name, done, task.steps, row["loss"])
+            if directory is not None:
+                # On a full disk the board's thread would die, and the loop wait.
+                cluster.on_first(lambda: require_room(directory, 0))
             if board is not None:
-                require_room(Path(board.logdir), 0)  # Its thread would die, and the loop wait.
                 for name, value in row.items():
                     board.add_scalar(name, value, done)
             due = done == task.steps or time.monotonic() - saved_at_s >= options.checkpoint_every_s

@@ -41,7 +41,7 @@ Splits = dict[str, list[Entry]]
 
 
 class Data(NamedTuple):
-    """What a config's data sets hold, and a hash of it. `test` may be empty."""
+    """What a config's data sets hold, and hashes of it. `test` may be empty."""
 
     title: str
     train: list[Entry]
@@ -211,6 +211,20 @@ def _refuse_shared_walks(train: list[Entry], test: list[Entry]) -> None:
         )
 
 
+def _hashes(entries: list[Entry]) -> str:
+    """One of every bit, and one that ignores the last bits, in which processors differ."""
+    exact, rough, total = hashlib.sha256(), hashlib.sha256(), 0.0
+    for entry in entries:
+        for value in _encode(entry).values():
+            exact.update(value.encode() if isinstance(value, str) else value)
+            rough.update(repr(value if isinstance(value, str) else len(value)).encode())
+            if not isinstance(value, str):
+                # Rounding each of millions of values would put some on the edge; one sum is safe.
+                total += np.nansum(np.sin(value + np.arange(len(value))))
+    rough.update(f"{total:.5f}".encode())
+    return f"{exact.hexdigest()}|{rough.hexdigest()}"
+
+
 def load_data(options: ConfigDict) -> Data:
     """The user's `path`, else the `sets`; and the training splits of `mix_with`."""
     if options.split_by not in ("recording", "person"):
@@ -236,8 +250,4 @@ def load_data(options: ConfigDict) -> Data:
     if options.test_path:
         test = _own(options.test_path, "recording")
     _refuse_shared_walks(train, test)
-    digest = hashlib.sha256()
-    for entry in (*train, *test):
-        for value in _encode(entry).values():
-            digest.update(value.encode() if isinstance(value, str) else value)
-    return Data(" + ".join(names), train, test, digest.hexdigest())
+    return Data(" + ".join(names), train, test, _hashes([*train, *test]))

@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import importlib
 import pkgutil
 from pathlib import Path
 
@@ -47,5 +46,4 @@ def run(args: argparse.Namespace) -> None:
             from indoor_core.cluster import joined
 
             stack.enter_context(joined(args.coordinator, args.processes, args.process_id))
-        experiment = importlib.import_module(f"{experiments.__name__}.{config.experiment}")
-        experiment.run(config, args.workdir)
+        experiments.named(config.experiment).run(config, args.workdir)

@@ -144,8 +144,6 @@ def _networks(config: ConfigDict) -> dict[str, Network]:
 
 def run(config: ConfigDict, workdir: Path | None) -> dict[str, Any]:
     """Writes metrics.json and report.html, and returns the metrics."""
-    from indoor_app.reports.fusion_5g import write_comparison, write_report
-
     for name in ("seeds", "duration_s", "odometry_rate_hz"):
         if not 0 < config[name] < np.inf:
             raise InputError(f"{name} is {config[name]}. It must be above 0.")
@@ -154,23 +152,27 @@ def run(config: ConfigDict, workdir: Path | None) -> dict[str, Any]:
     networks = _networks(config)
     digest = hashlib.sha256(repr(networks).encode()).hexdigest() if config.setups else ""
     with open_run(workdir, config, digest) as workdir:
-        if not cluster.is_first():
-            return {}
-        walks, settings = _simulate_walks(config), []
-        for _, loads in itertools.groupby(
-            networks, lambda name: dataclasses.replace(networks[name], users=1)
-        ):
-            smoothed = None  # Delay does not reach the smoother, so one run serves every load.
-            for name in loads:
-                setting, smoothed = _compare(networks[name], walks, config, smoothed)
-                settings.append({"name": name, **setting})
-                scores = (f"{method} {s['ate']:.2f}" for method, s in setting["methods"].items())
-                _log.info("%s. RMSE: %s", name, ", ".join(scores))
-        metrics = {"trajectories": len(settings) * config.seeds, "settings": settings}
-        write_json(workdir / "metrics.json", metrics)
-        if config.setups:
-            print(write_comparison(workdir, metrics, config.duration_s))
-        else:
-            write_report(workdir / "report.html", metrics)
+        return cluster.on_first(lambda: _compare_all(networks, config, workdir)) or {}
+
+
+def _compare_all(networks: dict[str, Network], config: ConfigDict, workdir: Path) -> dict[str, Any]:
+    from indoor_app.reports.fusion_5g import write_comparison, write_report
+
+    walks, settings = _simulate_walks(config), []
+    for _, loads in itertools.groupby(
+        networks, lambda name: dataclasses.replace(networks[name], users=1)
+    ):
+        smoothed = None  # Delay does not reach the smoother, so one run serves every load.
+        for name in loads:
+            setting, smoothed = _compare(networks[name], walks, config, smoothed)
+            settings.append({"name": name, **setting})
+            scores = (f"{method} {s['ate']:.2f}" for method, s in setting["methods"].items())
+            _log.info("%s. RMSE: %s", name, ", ".join(scores))
+    metrics = {"trajectories": len(settings) * config.seeds, "settings": settings}
+    write_json(workdir / "metrics.json", metrics)
+    if config.setups:
+        print(write_comparison(workdir, metrics, config.duration_s))
+    else:
+        write_report(workdir / "report.html", metrics)
     _log.info("The report is %s.", workdir / "report.html")
     return metrics

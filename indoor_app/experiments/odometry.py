@@ -31,7 +31,8 @@ _log = logging.getLogger(__name__)
 
 def run(config: ConfigDict, workdir: Path | None) -> dict[str, Any]:
     """Writes the model, metrics.json and report.html, and returns the metrics."""
-    data = load_data(config.data)
+    with cluster.all_or_none():
+        data = load_data(config.data)
     if data.test and not any(map(_can_be_scored, data.test)):
         raise InputError("No test recording has both an IMU and truth, waypoints or fixes.")
     recordings = _training_recordings(data, config)
@@ -45,20 +46,24 @@ def run(config: ConfigDict, workdir: Path | None) -> dict[str, Any]:
             weights=[entry.weight for entry in data.train],
             mixed_in=[entry.mixed_in for entry in data.train],
         )
-        if not cluster.is_first():
-            return {}
         cost = {
             "training_s": time.perf_counter() - started_s,
             "training_cpu_s": time.process_time() - started_cpu_s,
         }
-        if not has_model(workdir):
-            trained.odometer.save(workdir)
-        elif (workdir / "metrics.json").exists():  # A finished run is only scored again.
-            cost = {key: read_json(workdir / "metrics.json").get(key) for key in cost}
-        metrics, results = _evaluate(trained, data, config)
-        metrics |= cost
-        write_json(workdir / "metrics.json", metrics)
-        write_report(workdir / "report.html", metrics, results, trained.history)
+        return cluster.on_first(lambda: _finish(trained, data, config, workdir, cost)) or {}
+
+
+def _finish(
+    trained: Trained, data: Data, config: ConfigDict, workdir: Path, cost: dict[str, Any]
+) -> dict[str, Any]:
+    if not has_model(workdir):
+        trained.odometer.save(workdir)
+    elif (workdir / "metrics.json").exists():  # A finished run is only scored again.
+        cost = {key: read_json(workdir / "metrics.json").get(key) for key in cost}
+    metrics, results = _evaluate(trained, data, config)
+    metrics |= cost
+    write_json(workdir / "metrics.json", metrics)
+    write_report(workdir / "report.html", metrics, results, trained.history)
     for method, scores in metrics["methods"].items():
         shown = [
             f"{k} {scores[k]:.2f} m" for k in ("leg", "ate", "rte") if scores.get(k) is not None

@@ -13,7 +13,7 @@ from ml_collections import ConfigDict
 from indoor_app.reports.venue import write_report
 from indoor_app.tracking.baseline import Classical
 from indoor_app.tracking.tracker import Tracker
-from indoor_app.tracking.training import train_venue
+from indoor_app.tracking.training import TrainedVenue, train_venue
 from indoor_app.tracking.walks import marks_of, read_plans, read_walks
 from indoor_core import cluster
 from indoor_core.datasets import content_sha256
@@ -49,35 +49,44 @@ def run(config: ConfigDict, workdir: Path | None) -> dict[str, Any]:
         raise InputError(f"{folder} is inside {test_folder}, so it would test too. Move it out.")
     if workdir and workdir.resolve().is_relative_to(folder.resolve()):
         raise InputError(f"{workdir} is inside the survey's folder. Choose another --workdir.")
-    walks = read_walks(folder)
-    plans = read_plans(folder, walks)
-    test = read_walks(test_folder, marks_of(walks[0]).crs) if test_folder else []
+    with cluster.all_or_none():
+        walks = read_walks(folder)
+        plans = read_plans(folder, walks)
+        test = read_walks(test_folder, marks_of(walks[0]).crs) if test_folder else []
     with open_run(workdir, config, content_sha256(folder)) as workdir:
         trained = train_venue(walks, plans, config, workdir / "training")
-        if not cluster.is_first():
-            return {}
-        if not has_model(workdir):
-            trained.tracker.save(workdir)
-        metrics = {
-            "walks": len(walks),
-            "walked_s": sum(np.ptp(marks_of(walk).time_s) for walk in walks),
-            "training_s": time.perf_counter() - started_s,
-            "scored_on": "test" if test else "held-out",
-            "calibration": _calibration(trained.tracker),
-        }
-        tracker, known = (trained.tracker, walks) if test else (trained.probe, trained.fitted_on)
-        scored = [w for w in test or trained.held_out if w.fixes or (w.scans and tracker.wifi)]
-        # Walks in different folders may share a name.
-        scored = [dataclasses.replace(w, name=f"{n} {w.name}") for n, w in enumerate(scored)]
-        _log.info("Scoring %d %s walks.", len(scored), metrics["scored_on"])
-        tracks = compare_methods(tracker, known, scored) if scored else {}
-        truths = list(map(marks_of, scored))
-        methods = {name: _scores(found, truths, name) for name, found in tracks.items()}
-        metrics |= [{}, *methods.values()][-1] | {"methods": methods}
-        write_json(workdir / "metrics.json", metrics)
-        best = [[], *tracks.values()][-1]
-        page = workdir / "report.html"
-        write_report(page, metrics, tracker.layout, best, truths, trained.histories)
+        return cluster.on_first(lambda: _finish(trained, walks, test, workdir, started_s)) or {}
+
+
+def _finish(
+    trained: TrainedVenue,
+    walks: Sequence[Recording],
+    test: Sequence[Recording],
+    workdir: Path,
+    started_s: float,
+) -> dict[str, Any]:
+    if not has_model(workdir):
+        trained.tracker.save(workdir)
+    metrics = {
+        "walks": len(walks),
+        "walked_s": sum(np.ptp(marks_of(walk).time_s) for walk in walks),
+        "training_s": time.perf_counter() - started_s,
+        "scored_on": "test" if test else "held-out",
+        "calibration": _calibration(trained.tracker),
+    }
+    tracker, known = (trained.tracker, walks) if test else (trained.probe, trained.fitted_on)
+    scored = [w for w in test or trained.held_out if w.fixes or (w.scans and tracker.wifi)]
+    # Walks in different folders may share a name.
+    scored = [dataclasses.replace(w, name=f"{n} {w.name}") for n, w in enumerate(scored)]
+    _log.info("Scoring %d %s walks.", len(scored), metrics["scored_on"])
+    tracks = compare_methods(tracker, known, scored) if scored else {}
+    truths = list(map(marks_of, scored))
+    methods = {name: _scores(found, truths, name) for name, found in tracks.items()}
+    metrics |= [{}, *methods.values()][-1] | {"methods": methods}
+    write_json(workdir / "metrics.json", metrics)
+    best = [[], *tracks.values()][-1]
+    page = workdir / "report.html"
+    write_report(page, metrics, tracker.layout, best, truths, trained.histories)
     for name, scores in methods.items():
         _log.info("%s: mean %.2f m, median %.2f m", name, scores["mean"], scores["median"])
     _log.info("The report is %s.", page)

@@ -28,9 +28,10 @@ def free_address():
         return f"127.0.0.1:{server.getsockname()[1]}"
 
 
-def on_two_hosts(*command):
+def on_two_hosts(*command, second=()):
     command += f"--plugin={HERE / 'loopback.py'}", f"--coordinator={free_address()}"
-    hosts = [launch(*command, "--processes=2", f"--process_id={n}", devices=2) for n in (0, 1)]
+    own = ["--process_id=0"], ["--process_id=1", *second]
+    hosts = [launch(*command, "--processes=2", *flags, devices=2) for flags in own]
     try:
         return [host.wait(600) for host in hosts]
     finally:
@@ -104,7 +105,8 @@ def test_bfloat16_is_close_and_keeps_float32_weights(alone):
     assert half.model.first(FITS["DATA"]).dtype == half.model.first.kernel[...].dtype == np.float32
 
 
-def test_the_command_on_two_hosts_scores_each_scan_once(tmp_path, hytra):
+@pytest.fixture
+def flags(tmp_path):
     rng = np.random.default_rng(0)
     for name, count in (("train", 120), ("test", 259)):
         room = rng.integers(3, size=count)
@@ -114,15 +116,30 @@ def test_the_command_on_two_hosts_scores_each_scan_once(tmp_path, hytra):
     settings = {"data.path": tmp_path / "train.csv", "data.test_path": tmp_path / "test.csv"}
     settings |= {"steps": 6, "holdout.refit": False, "optimizer.reports": 1, "batch_size": 16}
     settings |= {"model.network": "paper", "model.width": 8, "model.feed_forward_width": 8}
-    flags = ["--config=configs/hytra_hf.py", *(f"--config.{k}={v}" for k, v in settings.items())]
+    return ["--config=configs/hytra_hf.py", *(f"--config.{k}={v}" for k, v in settings.items())]
+
+
+def test_the_command_on_two_hosts_scores_each_scan_once(flags, tmp_path, hytra):
     command = [HERE.parents[1] / "main.py", *flags, f"--workdir={tmp_path / 'two'}"]
     assert on_two_hosts(*command) == [0, 0]
-    assert on_two_hosts(*command, "--config.seed=1") == [1, 1]  # Refused on both, not aborted.
+    (tmp_path / "two/report.html").unlink()
+    (tmp_path / "two/report.html").mkdir()
+    assert on_two_hosts(*command) == [1, 1]  # Only the first writes it, yet neither is aborted.
     hytra(*flags, f"--workdir={tmp_path / 'one'}")
     one, two = (pd.read_csv(tmp_path / name / "predictions.csv") for name in ("one", "two"))
     assert len(two) == 259 and two["scan"].is_unique
     pd.testing.assert_frame_equal(one, two, atol=2e-3)
     assert hytra("locate", tmp_path / "test.csv", f"--model={tmp_path / 'two'}").count("\n") == 260
+
+
+@pytest.mark.parametrize(
+    "file, message", [("missing.csv", "Process 1 failed"), ("train.csv", "has other settings")]
+)
+def test_hosts_that_differ_are_refused_on_both(file, message, flags, tmp_path, capfd):
+    command = HERE.parents[1] / "main.py", *flags, f"--workdir={tmp_path / 'run'}"
+    second = f"--config.data.path={tmp_path / file}", "--config.seed=1"
+    assert on_two_hosts(*command, second=second) == [1, 1]
+    assert message in capfd.readouterr().err and not (tmp_path / "run/config.json").exists()
 
 
 def test_no_cluster_is_sought_unless_asked_for(hytra, monkeypatch):

@@ -3,6 +3,8 @@ import pandas as pd
 import pytest
 
 from indoor_core import InputError, read_recording
+from indoor_core.runs import is_same_data, open_run
+from odometry_jax import datasets
 from odometry_jax.config import default_data_config
 from odometry_jax.datasets import load_data
 
@@ -37,8 +39,27 @@ def test_a_folder_comes_back_as_the_reader_gives_it(folder):
 def test_edited_waypoints_are_noticed(folder, path):
     before = load_data(options(path=str(folder / path)))
     table = folder / "ana/walk.waypoints.csv"
-    pd.read_csv(table).assign(x=1.0).to_csv(table, index=False)
-    assert load_data(options(path=str(folder / path))).sha256 != before.sha256
+    waypoints = pd.read_csv(table)
+    waypoints.loc[1, "x"] += 0.01
+    waypoints.to_csv(table, index=False)
+    assert not is_same_data(before.sha256, load_data(options(path=str(folder / path))).sha256)
+
+
+def test_a_run_resumes_where_the_processor_rounds_differently(tmp_path, monkeypatch):
+    config = options(sets=("simulated",), simulated_walks=3)
+    before, simulate = load_data(config).sha256, datasets.simulate_walk
+
+    def a_bit_off(*args, **settings):
+        recording = simulate(*args, **settings)
+        recording.imu.acc_mps2[:] = np.nextafter(recording.imu.acc_mps2, np.inf)
+        return recording
+
+    monkeypatch.setattr(datasets, "simulate_walk", a_bit_off)
+    elsewhere = load_data(config).sha256
+    assert elsewhere != before
+    for sha256 in (before.split("|")[0], before, elsewhere):  # 0.2.0 stored the first alone.
+        with open_run(tmp_path, config, sha256) as workdir:
+            assert workdir == tmp_path
 
 
 @pytest.mark.parametrize("test_path", ["bö", "bö/walk.csv"])
