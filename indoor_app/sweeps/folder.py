@@ -8,13 +8,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
 
-import pandas as pd
-
+from indoor_app import experiments
 from indoor_app.plugins import edited_since
 from indoor_app.sweeps.definition import Settings, Sweep, Trial
 from indoor_core.errors import InputError
 from indoor_core.files import read_json, write_json
-from indoor_core.runs import lock_workdir, new_workdir
+from indoor_core.runs import is_same_data, lock_workdir, new_workdir, refuse_other_settings
 
 Result = dict[str, Any]
 
@@ -125,14 +124,20 @@ def open_folder(path: Path | None, sweep: Sweep, plugins: list[str]) -> Iterator
 
 
 def _refuse_other_sweep(stored: Folder, wanted: Folder) -> None:
-    def identity(folder: Folder) -> dict[str, Any]:
-        shared = pd.json_normalize(folder.base_config).to_dict("records")[0]
-        return {"space": folder.sweep.space, "--plugin": folder.plugins, **shared}
-
-    old, new = identity(stored), identity(wanted)
-    for key in old:
-        if old[key] != new.get(key):
-            raise InputError(
-                f"{stored.path} holds a different sweep: its {key} is {old[key]!r}, not "
-                f"{new.get(key)!r}. Choose another --workdir."
-            )
+    old, new = (
+        {"space": folder.sweep.space, "--plugin": folder.plugins, **folder.base_config}
+        for folder in (stored, wanted)
+    )
+    holds = f"{stored.path} holds a different sweep"
+    refuse_other_settings(holds, old, new)
+    # Finished trials do not run again, so nothing else would look at their data.
+    hashes = {result.get("data_sha256"): trial for trial, result in stored.results.items()}
+    for sha256, trial in hashes.items():
+        if sha256 is not None:
+            config = wanted.sweep.config(stored.candidates[trial.candidate])
+            data = experiments.named(config.experiment).load_data(config.data)
+            if not is_same_data(sha256, data.sha256):
+                raise InputError(
+                    f"{holds}: the data has changed since trial {trial.name}. Choose another"
+                    f" --workdir; --report={stored.path} still ranks on the old data."
+                )

@@ -12,6 +12,7 @@ from indoor_app.sweeps.definition import Range, Trial
 from indoor_app.sweeps.folder import Folder
 from indoor_core.errors import InputError
 from indoor_core.files import staged
+from indoor_core.runs import is_same_data
 from indoor_core.tables import write_table
 
 
@@ -85,7 +86,7 @@ def _refuse_changed_data(folder: Folder) -> None:
             settings = folder.candidates[trial.candidate].items()
             key = str([pair for pair in settings if pair[0].startswith("data.")])
             first, digest = seen.setdefault(key, (trial, result["data_sha256"]))
-            if digest != result["data_sha256"]:
+            if not is_same_data(digest, result["data_sha256"]):
                 raise InputError(
                     f"The data changed between trials {first.name} and {trial.name}, so they "
                     "cannot be ranked. Start again in another --workdir."

@@ -12,6 +12,7 @@ import filelock
 import pandas as pd
 import pytest
 
+from indoor_app.experiments import wifi
 from indoor_app.sweeps import Range, Sweep
 from indoor_app.sweeps.definition import load_sweep
 from indoor_app.sweeps.local import make_slots
@@ -25,9 +26,12 @@ PLUGIN = """
 import json, os, pathlib, sys, time, types
 from indoor_core.runs import open_run
 
+def load_data(options):
+    return types.SimpleNamespace(sha256=os.environ.get("DATA", "digest"))
+
 def run(config, workdir):
     width, seed = config.model.width, config.seed
-    with open_run(workdir, config, "digest"):
+    with open_run(workdir, config, load_data(config.data).sha256):
         with (workdir / "starts").open("a") as starts:
             print(os.getpid(), file=starts)
         if width == 8 and seed == 1 and not os.environ.get("MENDED"):
@@ -39,8 +43,7 @@ def run(config, workdir):
         metrics = {"data": "toy", "mean_error": -width, "holdout": holdout}
         (workdir / "metrics.json").write_text(json.dumps(metrics))
 
-if "-P" in sys.orig_argv:  # Only in a trial.
-    sys.modules["indoor_app.experiments.wifi"] = types.SimpleNamespace(run=run)
+sys.modules["indoor_app.experiments.wifi"] = types.SimpleNamespace(run=run, load_data=load_data)
 """
 
 
@@ -57,6 +60,11 @@ def sweep_flags(folder, **fields):
 @pytest.fixture(autouse=True)
 def no_device_search(monkeypatch):
     monkeypatch.setenv("JAX_PLATFORMS", "cpu")
+
+
+@pytest.fixture(autouse=True)
+def real_experiment_afterwards(monkeypatch):
+    monkeypatch.setitem(sys.modules, wifi.__name__, wifi)
 
 
 def test_grid_ranks_on_the_holdout_and_outlives_a_failure(tmp_path, hytra, monkeypatch):
@@ -83,6 +91,12 @@ def test_grid_ranks_on_the_holdout_and_outlives_a_failure(tmp_path, hytra, monke
     assert list(starts.values()) == [1] * 6  # The failed one began afresh, as its code changed.
     with pytest.raises(InputError, match="its steps is 5, not 6"):
         hytra(*flags, "--config.steps=6")
+    with monkeypatch.context() as patch:
+        patch.setenv("DATA", "edited")
+        for more in ([], ["--seeds=0,1,2"]):
+            with pytest.raises(InputError, match="data has changed since trial"):
+                hytra(*flags, *more)
+    assert len(list(folder.glob("trials/*"))) == 6
     with filelock.FileLock(folder / ".lock"), pytest.raises(InputError, match="Another process"):
         hytra(*flags)
 
@@ -128,7 +142,8 @@ def test_a_killed_sweep_leaves_no_trial_running_and_resumes(tmp_path, hytra):
 
 def test_a_real_odometry_trial_is_ranked_on_held_out_walks(tmp_path, hytra):
     flags = sweep_flags(tmp_path, base="configs/odometry.py:smoke", score="rte")
-    hytra(*flags, "--config.data.simulated_walks=3", "--config.optimizer.reports=1")
+    flags += "--config.data.simulated_walks=3", "--config.optimizer.reports=1"
+    assert hytra(*flags) == hytra(*flags)  # The second finds the data that the trial found.
     metrics = json.loads((tmp_path / "sweep/trials/000-seed0/metrics.json").read_text())
     assert metrics["holdout"]["recordings"] == 1
     mean = pd.read_csv(tmp_path / "sweep" / "summary.csv")["mean"]
