@@ -35,8 +35,8 @@ def read_setups(path: PathLike, usual: Network) -> dict[str, Network]:
         _log.info("%s: the column %r is not used.", table.name, column)
     if not 0 < len(table) <= MAX_SETUPS:
         raise InputError(f"{table.name} has {len(table)} set-ups. Give 1 to {MAX_SETUPS}.")
-    values = {field: table.numbers(column) for field, column in found.items()}
-    values["error_m"] = table.lengths_m(found["error_m"])
+    values = {"error_m": table.lengths_m(found["error_m"])}
+    values |= {f: table.numbers(column) for f, column in found.items() if f not in values}
     networks: dict[str, Network] = {}
     for row, name in enumerate(table.labels(name_column)):
         if name is None or name in networks:

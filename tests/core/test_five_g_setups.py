@@ -34,5 +34,6 @@ def test_units_may_be_repeated_in_a_row_or_in_the_cells():
     clean = read_setups(header + b"a,3,2\n", Network())
     for rows in (b",m,Hz\na,3,2\n", b"a,3 m,2Hz\n"):
         assert read_setups(header + rows, Network()) == clean
+    assert read_setups(b"name,error,rate\na,300 cm,2 Hz\n", Network()) == clean
     with pytest.raises(InputError, match="'3 cm' is not a number"):
         read_setups(header + b"a,3 cm,2\n", Network())
