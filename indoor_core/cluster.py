@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import socket
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
@@ -14,6 +15,19 @@ from indoor_core.errors import InputError
 Result = TypeVar("Result")
 # A process that fails waits this long for the others before it takes them down with it.
 _LEAVING_S = 20
+
+
+def _try_listening(coordinator: str) -> None:
+    """Where it cannot listen, JAX crashes."""
+    host, _, port = coordinator.rpartition(":")
+    try:
+        family, *_, address = min(socket.getaddrinfo(host.strip("[]"), port))  # IPv4 comes first.
+        socket.create_server(address, family=family).close()
+    except OSError as error:
+        raise InputError(
+            f"Process 0 cannot listen at {coordinator}: {error.strerror}. Give its own address"
+            " and a free port."
+        ) from None
 
 
 @contextlib.contextmanager
@@ -33,6 +47,8 @@ def joined(
             raise InputError(f"The coordinator must be HOST:PORT, not {coordinator!r}.")
         if processes is None or process_id is None or not 0 <= process_id < processes:
             raise InputError("Give --processes=N and a --process_id from 0 to N - 1.")
+        if process_id == 0:
+            _try_listening(coordinator)
     # It takes over SIGTERM, and a killed run resumes from its checkpoint anyway.
     jax.config.update("jax_enable_preemption_service", False)
     try:

@@ -10,9 +10,11 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 from clu import parameter_overview
+from clu.metrics import Average
 from flax import nnx
 from jaxtyping import Float, Int, PyTree
 from ml_collections import ConfigDict
@@ -29,6 +31,9 @@ from indoor_core.training_step import Loss, TrainingStep
 
 _log = logging.getLogger(__name__)
 Model = TypeVar("Model", bound=nnx.Module)
+Totals = dict[str, Average]
+_STEPS_A_LOOK = 16  # At the clock. Several hosts must wait for each other to agree on it.
+_UNREPORTED = "unreported steps"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -116,8 +121,31 @@ def _feed(
 
 
 @jax.jit
-def _merge_means(old: PyTree, new: PyTree) -> PyTree:
+def _merge_means(old: Totals, new: Totals) -> Totals:
     return {name: old[name].merge(new[name]) for name in old}
+
+
+def _means(totals: Totals, done: int) -> dict[str, float]:
+    row = {name: float(mean.compute()) for name, mean in totals.items()}
+    if not math.isfinite(row["loss"]):
+        raise InputError(f"The loss diverged by step {done}. Lower the learning rate.")
+    return row
+
+
+def _unreported_rows(totals: Totals, done: int) -> History:
+    """Between two reports, a checkpoint's history ends with the sums since the last one."""
+    if not totals:
+        return []
+    sums = {name: float(totals[name].total) for name in _means(totals, done)}
+    return [{"step": done, _UNREPORTED: int(totals["loss"].count), **sums}]
+
+
+def _pop_unreported(history: History) -> Totals:
+    if not history or _UNREPORTED not in history[-1]:
+        return {}
+    sums = history.pop()
+    count, _ = jnp.int32(sums.pop(_UNREPORTED)), sums.pop("step")
+    return {name: Average(total=jnp.float32(total), count=count) for name, total in sums.items()}
 
 
 def fit(task: Task, options: ConfigDict, seed: int, directory: Path | None = None) -> Fitted:
@@ -158,16 +186,9 @@ def fit(task: Task, options: ConfigDict, seed: int, directory: Path | None = Non
             tqdm(desc=task.name, total=task.steps, initial=done, unit="step", disable=None)
         )
         report_every = math.ceil(task.steps / options.reports)
-        saved_at_s = time.monotonic()
-        while done < task.steps:
-            totals = None
-            for index in range(done, done := min(done + report_every, task.steps)):
-                state, means = run_step(state, batch(index), data, key_seed, index, rates[index])
-                totals = means if totals is None else _merge_means(totals, means)
-                bar.update()
-            row = {name: float(mean.compute()) for name, mean in (totals or {}).items()}
-            if not math.isfinite(row["loss"]):
-                raise InputError(f"The loss diverged by step {done}. Lower the learning rate.")
+        totals, saved_at_s = _pop_unreported(history), time.monotonic()
+
+        def report(row: dict[str, float]) -> None:
             if task.validate is not None:
                 scores = task.validate(step.model(state))
                 row |= {f"validation/{name}": float(value) for name, value in scores.items()}
@@ -181,8 +202,20 @@ def fit(task: Task, options: ConfigDict, seed: int, directory: Path | None = Non
             if board is not None:
                 for name, value in row.items():
                     board.add_scalar(name, value, done)
-            due = done == task.steps or time.monotonic() - saved_at_s >= options.checkpoint_every_s
-            if directory is not None and cluster.first_says(due):
-                checkpoints.save(done, runner.everywhere(state), history)
+
+        while done < task.steps:
+            state, means = run_step(state, batch(done), data, key_seed, done, rates[done])
+            totals = _merge_means(totals, means) if totals else means
+            done += 1
+            bar.update()
+            if done % report_every == 0 or done == task.steps:
+                report(_means(totals, done))
+                totals = {}
+            if directory is None or (totals and done % _STEPS_A_LOOK):
+                continue
+            waited_s = time.monotonic() - saved_at_s
+            if cluster.first_says(done == task.steps or waited_s >= options.checkpoint_every_s):
+                rows = history + _unreported_rows(totals, done)
+                checkpoints.save(done, runner.everywhere(state), rows)
                 saved_at_s = time.monotonic()
     return Fitted(step.model(state), history)

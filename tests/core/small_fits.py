@@ -48,7 +48,9 @@ def train(directory=None, kill_at=None, dropout=0.2, taken=None, **changes):
         return DATA[rows]
 
     options = default_optimizer_config()
-    options.update(reports=4, checkpoint_every_s=0.0, learning_rate=0.02, **changes)
+    # Clocks differ, so the first process must decide when all save.
+    every_s = 0.0 if cluster.is_first() else 1e9
+    options.update(reports=4, checkpoint_every_s=every_s, learning_rate=0.02, **changes)
     task = Task(initialise(Net, 0), loss, Examples(len(DATA), rows, take), 20)
     return fit(task, options, 0, directory)
 
@@ -74,7 +76,7 @@ def main(directory, coordinator=None, process_id=None):
             "key_spread": pmap.history[0]["key_spread"],
         }
         Path(directory, f"found{process_id or 0}.json").write_text(json.dumps(found))
-        train(Path(directory, "killed"), kill_at=None if process_id == "0" else 13)
+        train(Path(directory, "killed"), kill_at=None if process_id == "0" else 18)
 
 
 if __name__ == "__main__":

@@ -76,17 +76,18 @@ def test_pmap_matches_without_dropout_and_gives_each_device_its_own_key(alone, s
 def test_a_killed_run_resumes_on_one_device_from_its_last_checkpoint(alone, spread, caplog):
     with caplog.at_level("INFO", "indoor_core"):
         resumed = train(spread[1] / "killed")
-    assert "from step 10" in caplog.text
+    assert "from step 16" in caplog.text  # Between the reports at 15 and 20.
     np.testing.assert_allclose(summary(resumed), summary(alone["jit"]), rtol=1e-4, atol=1e-5)
 
 
-def test_a_run_resumes_to_the_very_same_weights(alone, tmp_path, monkeypatch):
+@pytest.mark.parametrize("kill_at", [13, 18])
+def test_a_run_resumes_to_the_very_same_weights(kill_at, alone, tmp_path, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(os, "kill", interrupt)
-        train(tmp_path, kill_at=13)
+        train(tmp_path, kill_at=kill_at)
     resumed = train(tmp_path)
     assert resumed.history == alone["jit"].history
     jax.tree.map(np.testing.assert_array_equal, resumed.model, alone["jit"].model)
@@ -157,7 +158,10 @@ def test_no_cluster_is_sought_unless_asked_for(hytra, monkeypatch):
     with pytest.raises(InputError, match="--processes=N"):
         hytra(*train_nothing, "--coordinator=127.0.0.1:1")
     assert not calls
-    for flags in (["--cluster"], ["--coordinator=127.0.0.1:1", "--processes=1", "--process_id=0"]):
+    first = "--processes=1", "--process_id=0"
+    with socket.create_server(("127.0.0.1", 0)) as busy, pytest.raises(InputError, match="in use"):
+        hytra(*train_nothing, f"--coordinator=127.0.0.1:{busy.getsockname()[1]}", *first)
+    for flags in (["--cluster"], [f"--coordinator={free_address()}", *first]):
         with pytest.raises(InputError, match="No cluster"):
             hytra(*train_nothing, *flags)
     assert calls == [None, "deactivate"]

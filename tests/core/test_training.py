@@ -1,5 +1,6 @@
 import json
 
+import jax
 import numpy as np
 import pytest
 from ml_collections import ConfigDict
@@ -47,6 +48,22 @@ def test_steps_are_adamw_with_warm_up_and_cosine_decay(micro_batch):
         move = mean / (1 - 0.9 ** (step + 1)) / np.sqrt(square / (1 - 0.999 ** (step + 1)))
         weights = weights - rate * (move + 0.3 * weights * [1, 1, 0])
     np.testing.assert_allclose(np.r_[layer.kernel[:, 0], layer.bias[...]], weights, atol=1e-4)
+
+
+def test_bfloat16_reaches_layers_and_bare_products():
+    from flax import nnx
+
+    from indoor_core.training import Task
+
+    def loss(layer, x, key):
+        found.extend([layer(x).dtype.name, str(jax.make_jaxpr(lambda x: x @ x.T)(x))])
+        return layer(x).astype("f4").mean(), {}
+
+    found, options = [], default_optimizer_config()
+    options.dtype = "bfloat16"
+    layer = nnx.Linear(2, 1, rngs=nnx.Rngs(0))
+    fit(Task(layer, loss, lambda step: np.ones((4, 2), "f4"), 1), options, 0)
+    assert found[0] == "bfloat16" and "BF16_BF16_F32" in found[1]
 
 
 def test_bad_learning_rates_are_named():
