@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from absl import flags
 from ml_collections import ConfigDict, config_flags
@@ -42,3 +43,11 @@ def load_config(name: str, overrides: Sequence[str] = ()) -> ConfigDict:
     if not isinstance(values["config"].value, ConfigDict):
         raise InputError(f"{name} gives no ConfigDict. If it is a sweep, run `hytra sweep`.")
     return values["config"].value
+
+
+def refuse_edited(name: str, earlier: dict[str, Any], config: ConfigDict) -> None:
+    """Refuses a config that no longer gives the settings with which a sweep began."""
+    from indoor_core.runs import as_stored, first_difference  # It loads JAX.
+
+    if difference := first_difference(as_stored(config), earlier):
+        raise InputError(f"{name} was edited during the sweep: {difference}. Undo the edit.")

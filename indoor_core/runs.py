@@ -20,7 +20,6 @@ from indoor_core.training_config import default_optimizer_config
 
 _log = logging.getLogger(__name__)
 _LOCK = ".lock"
-_ELSEWHERE = "Choose another --workdir."
 
 
 def new_workdir(name: str) -> Path:
@@ -35,6 +34,11 @@ def new_workdir(name: str) -> Path:
     return workdir
 
 
+def as_stored(config: ConfigDict) -> dict[str, Any]:
+    """The settings as JSON gives them back, so that they compare equal to stored ones."""
+    return json.loads(json.dumps(config.to_dict()))
+
+
 def _flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in tree.items():
@@ -44,8 +48,8 @@ def _flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def refuse_other_settings(holds: str, stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> None:
-    """Names the first setting that differs; `holds` is such as "DIR holds a different run"."""
+def first_difference(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> str | None:
+    """Names a setting that differs, as in "its steps is 5, not 6"."""
     old, new = _flatten(stored), _flatten(wanted)
     for key in new.keys() - old.keys():  # A run from before a setting existed had its default.
         group, _, name = key.rpartition(".")
@@ -53,9 +57,8 @@ def refuse_other_settings(holds: str, stored: Mapping[str, Any], wanted: Mapping
             old[key] = default_optimizer_config().get(name)
     for key in sorted(old.keys() | new.keys()):
         if old.get(key) != new.get(key):
-            raise InputError(
-                f"{holds}: its {key} is {old.get(key)!r}, not {new.get(key)!r}. {_ELSEWHERE}"
-            )
+            return f"its {key} is {old.get(key)!r}, not {new.get(key)!r}"
+    return None
 
 
 def is_same_data(stored_sha256: str, sha256: str) -> bool:
@@ -64,13 +67,15 @@ def is_same_data(stored_sha256: str, sha256: str) -> bool:
 
 
 def _refuse_other_run(workdir: Path, record: dict[str, Any]) -> None:
+    remedy = "Choose another --workdir."
     stored = read_json(workdir / "config.json") if (workdir / "config.json").exists() else None
     if not isinstance(stored, dict) or not isinstance(stored.get("config"), dict):
-        raise InputError(f"{workdir} is not empty and holds no run. {_ELSEWHERE}")
+        raise InputError(f"{workdir} is not empty and holds no run. {remedy}")
     holds = f"{workdir} holds a different run"
-    refuse_other_settings(holds, stored["config"], record["config"])
+    if difference := first_difference(stored["config"], record["config"]):
+        raise InputError(f"{holds}: {difference}. {remedy}")
     if not is_same_data(str(stored.get("data_sha256")), record["data_sha256"]):
-        raise InputError(f"{holds}: the data has changed. {_ELSEWHERE}")
+        raise InputError(f"{holds}: the data has changed. {remedy}")
 
 
 @contextlib.contextmanager
@@ -85,7 +90,7 @@ def open_run(workdir: Path | None, config: ConfigDict, data_sha256: str = "") ->
     if workdir is None and not cluster.is_alone():
         raise InputError("Several processes need one --workdir, which all of them can reach.")
     workdir = workdir or new_workdir(config.experiment)
-    record = json.loads(json.dumps({"config": config.to_dict(), "data_sha256": data_sha256}))
+    record = {"config": as_stored(config), "data_sha256": data_sha256}
     for name, part in (("settings", record["config"]), ("data", data_sha256.split("|")[-1])):
         if others := cluster.unlike_first(json.dumps(part)):
             raise InputError(

@@ -74,8 +74,7 @@ def run(args: argparse.Namespace) -> None:
         raise InputError(f"--parallel must be at least 1, not {args.parallel}.")
     if args.sbatch and args.launcher != "slurm":
         raise InputError("--sbatch needs --launcher=slurm.")
-    sweep = _with_flags(load_sweep(args.config), args)
-    sweep.check()
+    sweep = _with_flags(load_sweep(args.config), args).checked()
     with open_folder(args.workdir, sweep, [f"--plugin={file}" for file in args.plugin]) as folder:
         launcher: LocalLauncher | SlurmLauncher
         if args.launcher == "slurm":

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import json
 import pkgutil
 from pathlib import Path
 
@@ -19,6 +20,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="where to write or resume (default: a new folder)",
     )
+    # A sweep's trial may wait in a queue while its config file is edited.
+    parser.add_argument("--queued_as", type=json.loads, help=argparse.SUPPRESS)
     hosts = parser.add_argument_group("several hosts (run the same command on each)")
     hosts.add_argument("--cluster", action="store_true", help="ask Slurm, MPI or the cloud")
     hosts.add_argument("--coordinator", metavar="HOST:PORT", help="or name process 0 yourself")
@@ -31,9 +34,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Loads the config and hands it to its experiment."""
-    from indoor_app.config_files import load_config
+    from indoor_app.config_files import load_config, refuse_edited
 
     config = load_config(args.config, args.overrides)
+    if args.queued_as is not None:
+        refuse_edited(args.config, args.queued_as, config)
     known = [module.name for module in pkgutil.iter_modules(experiments.__path__)]
     if config.get("experiment") not in known:
         raise InputError(f"{args.config}: `experiment` must be one of {', '.join(known)}.")

@@ -1,11 +1,15 @@
 """What a sweep file says: which config to train, what to vary, and what to rank by."""
 
 import dataclasses
+import json
 import math
+import numbers
+import os
 import runpy
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
+import numpy as np
 from ml_collections import ConfigDict
 
 from indoor_app.config_files import find_config, load_config
@@ -19,7 +23,7 @@ _HOLDOUT_SETTINGS = ("holdout.share", "holdout.random", "holdout_share", "data.s
 
 @dataclasses.dataclass(frozen=True)
 class Range:
-    """Any number from `low` to `high`, or any whole number if both are. `log` spaces by ratio."""
+    """Any number from `low` to `high`; a whole one if the setting is. `log` spaces by ratio."""
 
     low: float
     high: float
@@ -64,6 +68,12 @@ class Sweep:
     candidates: int | None = None
     overrides: Sequence[str] = ()
 
+    def __post_init__(self) -> None:
+        seeds = list(self.seeds) if isinstance(self.seeds, Iterable) else []
+        whole = all(isinstance(seed, numbers.Integral) and seed >= 0 for seed in seeds)
+        if not (seeds and whole and len(set(seeds)) == len(seeds)):
+            raise InputError(f"List seeds that are 0 or more and all different, not {self.seeds}.")
+
     @property
     def maximise(self) -> bool:
         return self.score.endswith("accuracy")
@@ -77,7 +87,7 @@ class Sweep:
     def flags(self, settings: Settings) -> list[str]:
         """The flags of `train` for these settings."""
         values = {k: tuple(v) if isinstance(v, list) else v for k, v in settings.items()}
-        chosen = [f"--config.{name}={value}" for name, value in values.items()]
+        chosen = [f"--config.{name}={value}" for name, value in values.items() if value is not None]
         return [f"--config={self.base}", *self.overrides, *chosen]
 
     def config(self, settings: Settings) -> ConfigDict:
@@ -90,28 +100,33 @@ class Sweep:
         space = {k: Range(**v) if isinstance(v, dict) else v for k, v in fields["space"].items()}
         return dataclasses.replace(cls(**fields), space=space)
 
-    def check(self) -> None:
-        """Refuses what could not train or be ranked, before any trial starts."""
+    def checked(self) -> Self:
+        """Refuses what could not train or be ranked, and gives each Range its setting's type."""
         fixed = {flag.partition("=")[0].removeprefix("--config.") for flag in self.overrides}
         if "seed" in {*fixed, *self.space}:
             raise InputError("The sweep sets each trial's seed. Choose them with --seeds=0,1,2.")
-        if not self.seeds or min(self.seeds) < 0 or len(set(self.seeds)) < len(self.seeds):
-            raise InputError(f"The seeds must be 0 or more and all different, not {self.seeds}.")
         if self.candidates is not None and self.candidates < 1:
             raise InputError(f"A search needs at least one candidate, not {self.candidates}.")
         if self.score.startswith("coverage"):
             raise InputError(f"{self.score} is best neither high nor low. Rank by an error.")
         if self.config({}).get("experiment") not in ("wifi", "odometry"):
             raise InputError(f"{self.base} has no held-out score. Sweep a WiFi or odometry config.")
+        space = dict(self.space)
         for name, values in self.space.items():
             if name in fixed:
                 raise InputError(f"The sweep varies {name}, so --config.{name} cannot fix it.")
             if name in _HOLDOUT_SETTINGS:
                 raise InputError(f"{name} changes the holdout, so its values cannot be ranked.")
             for value in self._values_to_try(name, values):
-                self.config({name: value})
-        if (trials := self.size * len(self.seeds)) > MAX_TRIALS:
+                taken = self.config({name: value}).get(name, "unknown")
+                if value is None and taken is not None:
+                    raise InputError(f"{name} can be None only if it is so in {self.base}.")
+            if isinstance(values, Range) and isinstance(taken, float):
+                space[name] = Range(float(values.low), float(values.high), values.log)
+        sweep = dataclasses.replace(self, space=space)
+        if (trials := sweep.size * len(self.seeds)) > MAX_TRIALS:
             raise InputError(f"That is {trials:,} trials; the limit is {MAX_TRIALS:,}.")
+        return sweep
 
     def _values_to_try(self, name: str, values: Sequence[Any] | Range) -> Sequence[Any]:
         if not isinstance(values, Range):
@@ -125,6 +140,10 @@ class Sweep:
         return values.low, values.high
 
 
+def _plain(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else np.asarray(value).tolist()
+
+
 def load_sweep(name: str) -> Sweep:
     """Runs the sweep file FILE[:variant]. Its base config may lie beside it."""
     file, _, variant = name.partition(":")
@@ -133,6 +152,10 @@ def load_sweep(name: str) -> Sweep:
     sweep = get_config and get_config(*filter(None, [variant]))
     if not isinstance(sweep, Sweep):
         raise InputError(f"{name} is not a sweep: its get_config must return a Sweep.")
+    try:  # Through JSON, so that it compares equal to its own record.
+        sweep = Sweep.from_dict(json.loads(json.dumps(dataclasses.asdict(sweep), default=_plain)))
+    except (TypeError, ValueError):
+        raise InputError(f"{name}: a sweep takes numbers, text, and lists of them.") from None
     base = sweep.base.partition(":")[0]
     if not base.startswith("configs/") and (path.parent / base).is_file():
         return dataclasses.replace(sweep, base=str(path.parent / sweep.base))

@@ -11,6 +11,7 @@ from indoor_app.sweeps.definition import Trial
 from indoor_app.sweeps.folder import Folder
 from indoor_app.sweeps.search import next_candidate
 from indoor_app.sweeps.trial import TrialJob
+from indoor_core.errors import InputError
 from indoor_core.files import read_json, write_json
 
 _log = logging.getLogger(__name__)
@@ -36,15 +37,16 @@ def run_trials(folder: Folder, launcher: Launcher, retry: bool = False) -> None:
     folder.means()  # A mistyped score is refused before any more work.
     names = launcher.running()
     active = {trial for trial in folder.trials() if trial.name in names} - set(folder.results)
+    warned = ""
     while True:
-        while len(active) < launcher.capacity and (waiting := _next_trial(folder, active)):
-            if folder.is_outdated(waiting):  # Its checkpoints are those of other code.
-                shutil.rmtree(folder.workdir(waiting))
-            paths = (folder.workdir, folder.log_path, folder.result_path)
-            workdir, log_path, result_path = (path(waiting).absolute() for path in paths)
-            job = TrialJob(folder.flags(waiting), workdir, log_path, result_path)
-            launcher.start(waiting.name, job)
-            active.add(waiting)
+        try:
+            _start_more(folder, launcher, active)
+        except InputError as error:
+            if not active:
+                raise
+            # A full queue or an edited config is no reason to end the trials that run.
+            if warned != str(error):
+                _log.warning("No further trial starts for now. %s", warned := str(error))
         if not active:
             return
         time.sleep(launcher.poll_s)
@@ -52,6 +54,15 @@ def run_trials(folder: Folder, launcher: Launcher, retry: bool = False) -> None:
         for trial in sorted(trial for trial in active if trial.name not in names):
             active.remove(trial)
             _collect(folder, trial)
+
+
+def _start_more(folder: Folder, launcher: Launcher, active: set[Trial]) -> None:
+    while len(active) < launcher.capacity and (waiting := _next_trial(folder, active)):
+        job = folder.job(waiting)
+        if folder.is_outdated(waiting):  # Its checkpoints are those of other code.
+            shutil.rmtree(folder.workdir(waiting))
+        launcher.start(waiting.name, job)
+        active.add(waiting)
 
 
 def _next_trial(folder: Folder, active: set[Trial]) -> Trial | None:

@@ -3,17 +3,20 @@
 import contextlib
 import dataclasses
 import json
+import shutil
 import statistics
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
 
 from indoor_app import experiments
+from indoor_app.config_files import refuse_edited
 from indoor_app.plugins import edited_since
 from indoor_app.sweeps.definition import Settings, Sweep, Trial
+from indoor_app.sweeps.trial import TrialJob
 from indoor_core.errors import InputError
 from indoor_core.files import read_json, write_json
-from indoor_core.runs import is_same_data, lock_workdir, new_workdir, refuse_other_settings
+from indoor_core.runs import as_stored, first_difference, is_same_data, lock_workdir, new_workdir
 
 Result = dict[str, Any]
 
@@ -70,10 +73,27 @@ class Folder:
     def result_path(self, trial: Trial) -> Path:
         return self.path / "results" / f"{trial.name}.json"
 
+    def _settings(self, trial: Trial) -> Settings:
+        return self.candidates[trial.candidate] | {"seed": trial.seed}
+
     def flags(self, trial: Trial) -> list[str]:
         """The flags of the `train` command that is this trial, less its --workdir."""
-        settings = self.candidates[trial.candidate] | {"seed": trial.seed}
-        return [*self.sweep.flags(settings), *self.plugins]
+        return [*self.sweep.flags(self._settings(trial)), *self.plugins]
+
+    def job(self, trial: Trial) -> TrialJob:
+        """The trial's job. Each reads the base config anew, so an edit to that is refused."""
+        refuse_edited(self.sweep.base, self.base_config, self.sweep.config({}))
+        config = json.dumps(as_stored(self.sweep.config(self._settings(trial))))
+        paths = (path(trial).absolute() for path in (self.workdir, self.log_path, self.result_path))
+        workdir, log_path, result_path = paths
+        flags = [*self.flags(trial), f"--queued_as={config}"]
+        return TrialJob(flags, workdir, log_path, result_path)
+
+    def never_began(self) -> bool:
+        """Whether every trial was refused before it wrote anything."""
+        results = [self.results.get(trial, {}) for trial in self.trials()]
+        refused = all("error" in result and not result.get("killed") for result in results)
+        return bool(results) and refused and not any(self.path.glob("trials/*/[!.]*"))
 
     def is_outdated(self, trial: Trial) -> bool:
         """Whether a plugin has been edited since the trial began."""
@@ -107,17 +127,18 @@ def open_folder(path: Path | None, sweep: Sweep, plugins: list[str]) -> Iterator
 
     The seeds, the score and the length of a search may differ from last time.
     """
-    # Through JSON, so that it compares equal to what was stored.
-    fields, base_config = json.loads(
-        json.dumps([dataclasses.asdict(sweep), sweep.config({}).to_dict()])
-    )
     path = path or new_workdir("sweep")
-    folder = Folder(path, Sweep.from_dict(fields), base_config, plugins)
+    folder = Folder(path, sweep, as_stored(sweep.config({})), plugins)
     if any(path.glob("[!.]*")):
-        _refuse_other_sweep(Folder.read(path), folder)
+        Folder.read(path)  # Before the lock, which must not land in somebody's other folder.
     with lock_workdir(path):
         if (path / "sweep.json").exists():
-            folder.candidates = Folder.read(path).candidates
+            stored = Folder.read(path)
+            if stored.never_began():  # A mistyped setting must not block its own correction.
+                shutil.rmtree(path / "results")
+            else:
+                _refuse_other_sweep(stored, folder)
+                folder.candidates = stored.candidates
         folder.write()
         folder.read_results()
         yield folder
@@ -129,7 +150,8 @@ def _refuse_other_sweep(stored: Folder, wanted: Folder) -> None:
         for folder in (stored, wanted)
     )
     holds = f"{stored.path} holds a different sweep"
-    refuse_other_settings(holds, old, new)
+    if difference := first_difference(old, new):
+        raise InputError(f"{holds}: {difference}. Choose another --workdir.")
     # Finished trials do not run again, so nothing else would look at their data.
     hashes = {result.get("data_sha256"): trial for trial, result in stored.results.items()}
     for sha256, trial in hashes.items():

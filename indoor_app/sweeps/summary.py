@@ -71,10 +71,11 @@ def plot(folder: Folder, trials: pd.DataFrame, ranked: pd.DataFrame) -> Figure:
             rows = rows.sort_values("x")
             (line,) = ax.plot(rows["x"], rows["score"], style, color="0.7", linewidth=0.7)
         means = ax.errorbar(x, ranked["mean"], ranked["sd"], fmt="o", color=COLOURS[0], lw=1)
-        (best,) = ax.plot(x[0], ranked["mean"].iloc[0], "o", color=COLOURS[1], zorder=3)
+        marks = {"one seed": line, "mean and standard deviation": means}
+        if _share_holdouts(folder):
+            (marks["best"],) = ax.plot(x[0], ranked["mean"].iloc[0], "o", c=COLOURS[1], zorder=3)
         ax.set(xlabel=name, ylabel=f"held-out {folder.sweep.score}")
-    labels = ["one seed", "mean and standard deviation", "best"]
-    figure.legend([line, means, best], labels, loc="outside upper center", ncols=3)
+    figure.legend(list(marks.values()), list(marks), loc="outside upper center", ncols=3)
     return figure
 
 
@@ -93,6 +94,16 @@ def _refuse_changed_data(folder: Folder) -> None:
                 )
 
 
+def _share_holdouts(folder: Folder) -> bool:
+    """Whether each seed's trials were scored on as many examples, of one kind."""
+    met = {
+        (trial.seed, *map(result["holdout"].get, ("kind", "scans", "recordings")))
+        for trial, result in folder.results.items()
+        if "holdout" in result
+    }
+    return len(met) == len({seed for seed, *_ in met})
+
+
 def summarise(folder: Folder) -> str:
     """Writes trials.csv, summary.csv, sweep.png and report.html, and returns the text to print."""
     if not folder.results:
@@ -102,10 +113,12 @@ def summarise(folder: Folder) -> str:
     write_table(trials, folder.path / "trials.csv")
     ranked, failed = ranking(folder, trials), trials.dropna(subset="error")
     if ranked["mean"].isna().all():
-        first = Trial(*failed.iloc[0][["candidate", "seed"]])
+        first = min((t for t, result in folder.results.items() if "error" in result), default=None)
+        if first is None:
+            raise InputError(f"No candidate in {folder.path} has ended with every seed yet.")
         raise InputError(
             f"No candidate has a score for every seed. Trial {first.name}: "
-            f"{failed['error'].iloc[0]} Once that is mended, --retry runs failed trials again."
+            f"{folder.results[first]['error']} Once that is mended, --retry runs failed trials."
         )
     write_table(ranked, folder.path / "summary.csv")
     figure = plot(folder, trials, ranked)
@@ -114,16 +127,18 @@ def summarise(folder: Folder) -> str:
 
     # The first seed, not the luckiest: a seed is no setting.
     best = Trial(ranked["candidate"].iloc[0], sweep.seeds[0])
-    result = folder.results[best]
-    heading = (
-        f"{result['data']}: {sweep.score} on held-out {result['holdout']['kind']}. Seeds: "
-        f"{', '.join(map(str, sweep.seeds))}."
-    )
+    scored = [result for result in folder.results.values() if "holdout" in result]
+    titles = ", ".join(sorted({result["data"] for result in scored}))
+    kinds = " or ".join(sorted({result["holdout"]["kind"] for result in scored}))
+    seeds = ", ".join(map(str, sweep.seeds))
+    heading = f"{titles}: {sweep.score} on held-out {kinds}. Seeds: {seeds}."
     shown = ranked.astype(str).where(ranked.notna(), "")
     for column in ("mean", "sd"):
         shown[column] = ["" if np.isnan(value) else f"{value:.4f}" for value in ranked[column]]
     command = shlex.join(["hytra", *folder.flags(best)])
     ending = [f"The best run is {folder.workdir(best)}. To train it again:", command]
+    if not _share_holdouts(folder):
+        ending = ["The candidates were scored on different held-out data, so none is the best."]
     sections = [Section("Ranking", [heading, shown, figure]), Section("The best run", ending)]
     notes = []
     if len(failed):

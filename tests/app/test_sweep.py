@@ -14,9 +14,11 @@ import pytest
 
 from indoor_app.experiments import wifi
 from indoor_app.sweeps import Range, Sweep
-from indoor_app.sweeps.definition import load_sweep
+from indoor_app.sweeps.definition import Trial, load_sweep
+from indoor_app.sweeps.folder import Folder
 from indoor_app.sweeps.local import make_slots
 from indoor_app.sweeps.search import next_candidate
+from indoor_app.sweeps.slurm import SlurmLauncher
 from indoor_core.errors import InputError
 
 ROOT = Path(__file__).parents[2]
@@ -24,9 +26,12 @@ ROOT = Path(__file__).parents[2]
 # widths the other way round from its held-out score.
 PLUGIN = """
 import json, os, pathlib, sys, time, types
+from indoor_core.errors import InputError
 from indoor_core.runs import open_run
 
 def load_data(options):
+    if options.path == "mistyped.csv":
+        raise InputError("There is no such file.")
     return types.SimpleNamespace(sha256=os.environ.get("DATA", "digest"))
 
 def run(config, workdir):
@@ -39,7 +44,9 @@ def run(config, workdir):
         if width == 32 and os.environ.get("STALL"):
             time.sleep(60)
         holdout = {"kind": "phones", "mean_error": width + seed + config.steps / 10}
-        holdout["floor_accuracy"] = width / 100
+        holdout |= {"floor_accuracy": width / 100, "scans": config.model.max_places}
+        if width == 12:
+            pathlib.Path(os.environ["BASE"]).write_text(os.environ["EDITED_BASE"])
         metrics = {"data": "toy", "mean_error": -width, "holdout": holdout}
         (workdir / "metrics.json").write_text(json.dumps(metrics))
 
@@ -111,6 +118,78 @@ def test_grid_ranks_on_the_holdout_and_outlives_a_failure(tmp_path, hytra, monke
     result.write_text(result.read_text().replace("digest", "another"))
     with pytest.raises(InputError, match="data changed"):
         hytra(*report)
+
+
+def test_a_config_that_is_edited_midway_scores_no_trial(tmp_path, hytra, monkeypatch):
+    base, text = tmp_path / "base.py", "from configs.hytra_hf import get_config"
+    edited = f"{text} as usual\ndef get_config():\n    c = usual(); c.batch_size = 3; return c"
+    base.write_text(text)
+    monkeypatch.setenv("BASE", str(base))
+    monkeypatch.setenv("EDITED_BASE", edited)  # The first trial writes it.
+    flags = [*sweep_flags(tmp_path, base="base.py", space={"model.width": [12, 4]}), "--parallel=1"]
+    with pytest.raises(InputError, match="edited during the sweep: its batch_size is 3, not"):
+        hytra(*flags)
+
+    base.write_text(text)
+    queued = Folder.read(tmp_path / "sweep").job(Trial(1, 0))
+    base.write_text(edited)
+    queued()
+    assert "edited during the sweep" in json.loads(queued.result_path.read_text())["error"]
+    base.write_text(text)
+    assert "--config.model.width=4" in hytra(*flags, "--retry")
+
+
+def test_a_mistyped_path_can_be_corrected_and_unlike_holdouts_have_no_best(tmp_path, hytra):
+    flags = sweep_flags(tmp_path, space={"model.max_places": range(50, 52)}, seeds=range(1))
+    with pytest.raises(InputError, match="no such file"):
+        hytra(*flags, "--config.data.path=mistyped.csv")
+    assert hytra(*flags, "--config.data.path=survey.csv").endswith("so none is the best.\n")
+    with pytest.raises(InputError, match="has ended with every seed yet"):
+        hytra("sweep", f"--report={tmp_path / 'sweep'}", "--seeds=0,1")
+
+
+def test_values_are_taken_as_researchers_write_them(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "import numpy as np\nfrom indoor_app.sweeps import Range, Sweep\n"
+        "space = {'model.width': 2 ** np.arange(4, 6), 'model.layers': Range(1, 3)}\n"
+        "space |= {'augment.blend_rate': Range(0, 1), 'init_from': [None, 'run']}\n"
+        "get_config = lambda: Sweep('configs/hytra_hf.py', 'mean_error', space, np.arange(2), 99)"
+    )
+    sweep = load_sweep(str(tmp_path / "mine.py")).checked()
+    assert (sweep.space["model.width"], sweep.seeds, sweep.size) == ([16, 32], [0, 1], 99)
+    assert sweep.space["model.layers"].count == 3
+    assert sweep.config({"init_from": None}).init_from is None
+    with pytest.raises(InputError, match="List seeds"):
+        Sweep("", "rte", seeds=3)
+
+
+# Stand-ins for Slurm's commands, with a limit of two jobs. A file in $QUEUE is a job.
+SLURM = {
+    "sbatch": """
+        [ $(ls $QUEUE | wc -l) -lt 2 ] || { touch $QUEUE/.refused; echo limit >&2; exit 1; }
+        name=$(sed -n 's/^#SBATCH --job-name=//p' $1); touch $QUEUE/$name
+        (until [ -e $QUEUE/.refused ]; do sleep 0.1; done
+         sleep 0.5; SLURM_JOB_ID=$$ bash -s <&3; rm $QUEUE/$name) 3<$1 >/dev/null 2>&1 &
+        echo Submitted batch job $$""",
+    "srun": 'while [ "$1" != "$PYTHON" ]; do shift; done; exec "$@"',
+    "squeue": "ls $QUEUE",
+    "scancel": "touch $QUEUE/.cancelled",
+}
+
+
+def test_a_full_slurm_queue_cancels_nothing(tmp_path, hytra, monkeypatch):
+    queue = tmp_path / "queue"
+    queue.mkdir()
+    for name, script in SLURM.items():
+        (tmp_path / name).write_text(f"#!/bin/bash\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.setenv("QUEUE", str(queue))
+    monkeypatch.setenv("PYTHON", sys.executable)
+    monkeypatch.setattr(SlurmLauncher, "poll_s", 0.2)
+    hytra(*sweep_flags(tmp_path, space={"model.width": [2, 4, 6]}), "--launcher=slurm")
+    assert pd.read_csv(tmp_path / "sweep/summary.csv")["mean"].tolist() == [2.5, 4.5, 6.5]
+    assert [path.name for path in queue.iterdir()] == [".refused"]
 
 
 def wait_for(condition):
@@ -192,7 +271,7 @@ def test_slots_share_out_the_hardware(monkeypatch):
 def test_shipped_sweeps_load_from_any_folder(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     sweep = load_sweep(f"configs/sweeps/{name}.py")
-    sweep.check()
+    sweep = sweep.checked()
     assert sweep.size > 1 and len(sweep.seeds) > 1
 
 
@@ -208,6 +287,7 @@ def test_shipped_sweeps_load_from_any_folder(name, tmp_path, monkeypatch):
         ({"model.width": [8]}, "--config.model.width=4", "varies model.width"),
         ({}, "--config.seed=3", "--seeds"),
         ({}, "--seeds=1,1", "all different"),
+        ({"model.width": [8, None]}, "--retry", "can be None only"),
         ({}, "--config=configs/hytra_hf.py", "not a sweep"),
     ],
 )
@@ -219,4 +299,4 @@ def test_mistakes_are_refused_before_any_trial(space, flag, message, tmp_path, h
 
 def test_a_config_without_a_holdout_is_refused():
     with pytest.raises(InputError, match="no held-out score"):
-        Sweep("configs/fusion_5g.py", "ate").check()
+        Sweep("configs/fusion_5g.py", "ate").checked()
