@@ -14,7 +14,7 @@ from indoor_core.metrics import radius_in_sigmas
 
 # A bias that outlasts the walk cannot be seen in it. Where errors are seen to persist, this
 # multiple of their variance is taken to persist for good.
-_UNSEEN_BIAS = 0.75
+UNSEEN_BIAS = 0.75
 
 # A fix is good or bad, in spells. A bad one has a heavy-tailed error, five times as wide and
 # some metres more.
@@ -135,7 +135,7 @@ def _contest_step(old: Contest, step: FixStep) -> tuple[Contest, Verdict]:
         swapped,
         old.support_s[0],
         doubt_m2,
-        _UNSEEN_BIAS / precision,
+        UNSEEN_BIAS / precision,
     )
     return Contest(pairs[0], pairs[1], pairs[2], progress_s, precision), verdict
 

@@ -8,9 +8,10 @@ import pandas as pd
 
 from fusion.devices import in_shares
 from fusion.fitting import Fit, fit_walks
-from fusion.gauge import bend
+from fusion.legs import bend
 from fusion.noise import Noise
 from fusion.online import filter_walk
+from fusion.precise import following
 from fusion.smoother import Course, smooth_walk
 from fusion.unstated import least_variance_m2
 from fusion.walk_model import Walk, given_or_default
@@ -98,7 +99,10 @@ def _fuse_walk(walk: Walk, odometry: Track | None, fit: Fit, noise: Noise, onlin
     if online:
         course, levels = filter_walk(walk, noise, *fit, time_s)
         return _result(course, walk, fit._replace(levels=levels), odometry, online)
-    course = smooth_walk(walk, *fit, time_s)
+    levels, shared_m2, straight_s = following(walk, *fit, noise)
+    fit = fit._replace(levels=levels)
+    course = smooth_walk(walk, *fit, time_s, straight_s)
+    course = course._replace(variance_m2=course.variance_m2 + shared_m2)
     if not set(walk.names) <= noise.given().keys():
         course = course._replace(variance_m2=_widened(course.variance_m2, walk, fit, noise))
     return _result(course, walk, fit, odometry, online)

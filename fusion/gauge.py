@@ -6,15 +6,13 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float64
 
-from fusion import unstated
-from fusion.legs import Path
+from fusion import precise, unstated
+from fusion.legs import BEND_QUANTILE, Fixes, Path, bend
 from fusion.noise import DEFAULT_NOISE, Noise
 from fusion.walk_model import Levels
-from indoor_core.metrics import radius_in_sigmas
-from indoor_core.plane import as_complex
 
 SPAN_S = 3.0
-_WINDOW, _QUANTILE = 60, 0.6
+_WINDOW = 60
 # One spread must be this many times another before the difference is believed.
 _CLEARLY = 1.3
 _MOST_SHARE = 0.8
@@ -22,7 +20,8 @@ _MOST_SHARE = 0.8
 _SEEN_SHARE = 0.15
 # The default speed change is a walker's. Whatever is faster turns with more force.
 _WALKING_MPS = 1.0
-Fixes = Float64[np.ndarray, "fix 3"]
+_STRAYED = -4.0  # In votes. Ordinary drift loses a few by chance.
+_CORNER_MPS = 0.6  # The bend that a corner makes, over the time of a leg.
 
 
 class _Signs(NamedTuple):
@@ -36,21 +35,6 @@ class _Signs(NamedTuple):
     speed_mps: np.ndarray
 
 
-def bend(path: Path, first: Fixes, second: Fixes, third: Fixes) -> np.ndarray:
-    """How far three fixes are from the odometry's shape, or else from a steady course.
-
-    That needs no heading and no scale. Also gives the variance that a drift of 1 adds to it.
-    """
-    time_s = np.array([first[:, 0], second[:, 0], third[:, 0]])
-    legs = path.legs(time_s[:-1], time_s[1:])
-    hops = np.diff(as_complex(np.array([first, second, third])[..., 1:]), axis=0)
-    moves = legs.move + 1e-9  # At rest, any line will do.
-    weights = moves[::-1] / np.linalg.norm([*moves, moves.sum(axis=0)], axis=0)
-    bend_m = np.abs(weights[0] * hops[0] - weights[1] * hops[1]) / radius_in_sigmas(_QUANTILE)
-    drift = (np.abs(weights) ** 2 * legs.drift).sum(axis=0)
-    return np.where(legs.duration_s.all(axis=0), [bend_m, drift], np.nan)
-
-
 class Gauge:
     """Raises the levels that `noise` does not give. It uses no estimate, so it works when lost."""
 
@@ -58,16 +42,34 @@ class Gauge:
         self._path, self._noise, self._stated_m, self._second = path, noise, np.nan, -np.inf
         # Two unremarkable fixes come first, so that one odd fix decides nothing.
         self._recent = np.tile(_Signs(*np.array([np.nan, 1, np.nan, 0, np.nan, 0])), (2, 1))
+        self._counted = np.full((2 * precise.LONG_LEG, 3), np.nan)
+        self._votes = np.zeros((2, _WINDOW))
         self._bends_m = np.full(unstated.WINDOW, np.nan)
 
-    def _usual(self, time_s: np.ndarray, signs: _Signs) -> _Signs:
-        """A running quantile over one fix a second, so that a short spell cannot fill it."""
+    def _first_in_second(self, time_s: np.ndarray) -> np.ndarray:
         seconds = np.maximum.accumulate(np.append(self._second, np.floor(time_s + 1e-3)))
-        counted, self._second = np.diff(seconds) > 0, seconds[-1]
+        self._second = seconds[-1]
+        return np.diff(seconds) > 0
+
+    def _smooth(self, counted: np.ndarray, fixes: Fixes) -> np.ndarray:
+        """Whether the fixes up to each have run nearly as smoothly as a walk, and not strayed."""
+        if counted.any():
+            recent, kept = np.vstack([self._counted, fixes[counted]]), len(self._counted)
+            with np.errstate(invalid="ignore"):  # NaN stands for the fixes before the first.
+                short = precise.votes(self._path, recent[kept - 2 :], slack=precise.NEARLY)
+                long = precise.votes(self._path, recent, precise.LONG_LEG)
+            self._counted, self._votes = recent[-kept:], np.hstack([self._votes, [short, long]])
+        windows = np.lib.stride_tricks.sliding_window_view(self._votes, _WINDOW, axis=1)
+        short, long = windows.sum(axis=2)[:, counted.cumsum()]
+        self._votes = self._votes[:, -_WINDOW:]
+        return (short > precise.ENOUGH_VOTES) & ((long > _STRAYED) | (not len(self._path.time_s)))
+
+    def _usual(self, counted: np.ndarray, signs: _Signs) -> _Signs:
+        """A running quantile over one fix a second, so that a short spell cannot fill it."""
         rows = len(self._recent) - 1 + counted.cumsum()
         recent = np.vstack([self._recent, np.transpose(signs)[counted]])
         self._recent = recent[-_WINDOW:]
-        usual = pd.DataFrame(recent).rolling(_WINDOW, min_periods=1).quantile(_QUANTILE)
+        usual = pd.DataFrame(recent).rolling(_WINDOW, min_periods=1).quantile(BEND_QUANTILE)
         return _Signs(*np.nan_to_num(usual.to_numpy()[rows]).T)
 
     def adapt(
@@ -75,8 +77,8 @@ class Gauge:
         levels: Levels,
         fixes: Float64[np.ndarray, "fix 4"],
         earlier: Float64[np.ndarray, "fix 4 3"],
-    ) -> Float64[np.ndarray, "fix 6"]:
-        """The levels of each of the next fixes, with `fix` in metres; then the least variance.
+    ) -> Float64[np.ndarray, "fix 7"]:
+        """Each next fix's levels (`fix` in metres), least variance, and whether to follow it.
 
         Args:
             levels: The given or default ones.
@@ -96,9 +98,9 @@ class Gauge:
         span_s, *moved_m = (now - far).T
         speed_mps = (np.hypot(*moved_m) - 3 * unit_m) / np.maximum(span_s, 1)
         long_m, drift = bend(self._path, furthest, far, now)
-        usual = self._usual(
-            now[:, 0], _Signs(unit_m, bend_m / unit_m, bend_m, long_m, drift, speed_mps)
-        )
+        counted = self._first_in_second(now[:, 0])
+        signs = _Signs(unit_m, bend_m / unit_m, bend_m, long_m, drift, speed_mps)
+        usual = self._usual(counted, signs)
 
         def beyond_m2(spread_m: np.ndarray) -> np.ndarray:
             return np.maximum(usual.long_bend_m**2 - (_CLEARLY * spread_m) ** 2, 0) * (not alone)
@@ -122,6 +124,9 @@ class Gauge:
         self._bends_m = np.append(self._bends_m[1 - unstated.WINDOW :], bend_m)
         windows_m = np.lib.stride_tricks.sliding_window_view(self._bends_m, unstated.WINDOW)
         least_m2, silent = np.zeros(len(fixes)), np.isnan(stated_m)
+        follow = silent
         if silent.any():
             least_m2[silent] = unstated.least_variance_m2(windows_m[silent])
-        return np.column_stack(np.broadcast_arrays(*levels, least_m2))
+            follow = silent & (noise.correlated_share is None) & self._smooth(counted, now)
+            follow &= bend_m < 4 * usual.bend_m + _CORNER_MPS * (now - previous)[:, 0]
+        return np.column_stack(np.broadcast_arrays(*levels, least_m2, follow))

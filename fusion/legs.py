@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Complex128, Float64
 
+from indoor_core.metrics import radius_in_sigmas
 from indoor_core.plane import as_complex
 from indoor_core.track import Track
 
@@ -12,6 +13,8 @@ from indoor_core.track import Track
 _LONGEST_STEP_S = 5.0
 _STRAIGHT_S = 2.0
 Times = Float64[np.ndarray, "*leg"]
+Fixes = Float64[np.ndarray, "fix 3"]
+BEND_QUANTILE = 0.6
 
 
 class Leg(NamedTuple):
@@ -122,3 +125,18 @@ class Path:
         leg.lever[bent] = end[0][bent] - mean
         leg.scatter[bent] = np.maximum(squares[bent] / signed_s[bent] - np.abs(mean) ** 2, 0)
         return leg
+
+
+def bend(path: Path, first: Fixes, second: Fixes, third: Fixes) -> np.ndarray:
+    """How far three fixes are from the odometry's shape, or else from a steady course.
+
+    That needs no heading and no scale. Also gives the variance that a drift of 1 adds to it.
+    """
+    time_s = np.array([first[:, 0], second[:, 0], third[:, 0]])
+    legs = path.legs(time_s[:-1], time_s[1:])
+    hops = np.diff(as_complex(np.array([first, second, third])[..., 1:]), axis=0)
+    moves = legs.move + 1e-9  # At rest, any line will do.
+    weights = moves[::-1] / np.linalg.norm([*moves, moves.sum(axis=0)], axis=0)
+    bend_m = np.abs(weights[0] * hops[0] - weights[1] * hops[1]) / radius_in_sigmas(BEND_QUANTILE)
+    drift = (np.abs(weights) ** 2 * legs.drift).sum(axis=0)
+    return np.where(legs.duration_s.all(axis=0), [bend_m, drift], np.nan)

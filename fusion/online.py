@@ -5,7 +5,7 @@ import logging
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import ArrayLike, Float, Float64
+from jaxtyping import ArrayLike, Complex128, Float, Float64
 
 from fusion import gaussians
 from fusion.contest import Verdict, fresh_history, robust_step
@@ -35,11 +35,16 @@ _log = logging.getLogger(__name__)
 
 
 class _Latest(NamedTuple):
-    """The newest fix after each arrival: its time, levels and least variance, and what it did."""
+    """The newest fix after each arrival: its time, levels and least variance, and what it did.
+
+    `shift` moves the estimate onto a fix that is followed. The filter itself is left alone, so a
+    wrong decision to follow does no lasting harm.
+    """
 
     time_s: Float64[np.ndarray, " arrival"]
     levels: Levels
     least_m2: Float64[np.ndarray, " arrival"]
+    shift: Complex128[np.ndarray, " arrival"]
     verdict: Verdict
 
 
@@ -82,10 +87,11 @@ class _Filter:
                 fix[3:] = its_levels
         slot, before_s, rows = map(np.array, zip(*tape, strict=True))
         readings = Reading.of(self._path, slot, before_s, rows[:, 0], rows[:, 1:3], 1.0)
-        levels = Levels(*rows[:, 3:-1].T)
+        levels = Levels(*rows[:, 3:-2].T)
         steps = FixStep.of(readings, levels)
         self._history, verdicts = run_tape(robust_step, self._history, steps, self._chunk)
-        return take(_Latest(rows[:, 0], levels, rows[:, -1], verdicts), np.array(newest))
+        shift = rows[:, -1] * (verdicts.bad[:, 0] < 0.5) * (steps.fix - verdicts.state.mean[0])
+        return take(_Latest(rows[:, 0], levels, rows[:, -2], shift, verdicts), np.array(newest))
 
 
 def _ahead(_: None, row: tuple[Gaussian, Motion]) -> tuple[None, Any]:
@@ -95,10 +101,10 @@ def _ahead(_: None, row: tuple[Gaussian, Motion]) -> tuple[None, Any]:
 def _predict(
     path: Path, latest: _Latest, time_s: np.ndarray, chunk: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    fix_s, levels, least_m2, verdict = latest
+    fix_s, levels, least_m2, shift, verdict = latest
     motion = Motion.of(path.legs(fix_s, time_s), levels)
     position, variance_m2 = run_tape(_ahead, None, (verdict.state, motion), chunk)[1]
-    return position, np.maximum(variance_m2 + verdict.doubt_m2 + verdict.bias_m2, least_m2)
+    return position + shift, np.maximum(variance_m2 + verdict.doubt_m2 + verdict.bias_m2, least_m2)
 
 
 def filter_walk(

@@ -80,9 +80,13 @@ def _between(_: None, row: tuple[Gaussian, Motion, Motion, Gaussian, Any]) -> tu
 
 
 def smooth_walk(
-    walk: Walk, levels: Levels, clock_offset_s: float, time_s: Float64[np.ndarray, " time"]
+    walk: Walk,
+    levels: Levels,
+    clock_offset_s: float,
+    time_s: Float64[np.ndarray, " time"],
+    straight_s: float,
 ) -> Course:
-    """The position at `time_s`, given every fix."""
+    """The position at `time_s`, given every fix. Legs well under `straight_s` run straight."""
     fix_s, count = walk.fixes.time_s + clock_offset_s, len(walk.fixes)
     slot = np.arange(1, count + 1)
     readings = Reading.of(walk.path, slot, np.roll(fix_s, 1), fix_s, walk.fixes.xy_m, walk.unit_m)
@@ -109,7 +113,8 @@ def smooth_walk(
         following = np.searchsorted(fix_s, row_s, side="right")
         before, after = np.maximum(following - 1, 0), np.minimum(following, count - 1)
         inside = before < after
-        share = (row_s - fix_s[before]) / np.maximum(fix_s[after] - fix_s[before], 1e-12)
+        leg_s = np.maximum(fix_s[after] - fix_s[before], 1e-12)
+        share = (row_s - fix_s[before]) / leg_s
         jump = inside & jumps[after]
         since = Motion.of(walk.path.legs(fix_s[before], row_s), levels).jumping(jump * share)
         until = Motion.of(walk.path.legs(row_s, fix_s[after]), levels).jumping(jump * (1 - share))
@@ -118,6 +123,8 @@ def smooth_walk(
             ours[following == 0] = theirs[0]  # Before the first fix, run back from it.
         rows = earlier, since, until, take(smoothed, after), inside
         position, variance_m2 = run_tape(_between, None, rows)[1]
+        pull = (inside & ~jump) * straight_s**2 / (straight_s**2 + leg_s**2)
+        position = position + pull * (np.interp(row_s, fix_s, smoothed.mean[0]) - position)
         return position, variance_m2 + extra_m2[before]
 
     parts = [at(time_s[row : row + _BLOCK]) for row in range(0, len(time_s), _BLOCK)]

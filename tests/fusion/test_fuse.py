@@ -307,3 +307,48 @@ def test_even_fixes_that_state_no_sigma_earn_a_tight_one():
     fixes = dataclasses.replace(fixes, sigma_m=None)
     assert np.median(fuse(fixes, odometry).track.sigma_m) < 0.6
     assert np.median(fuse(fixes, odometry, online=True).track.sigma_m) < 1.5
+
+
+def precise_walk(seed, rate_hz, with_odometry=True):
+    truth, fixes, odometry = walk(seed, 100, error_m=0.03, rate_hz=rate_hz)
+    return truth, Track(fixes.time_s, fixes.xy_m), odometry if with_odometry else None
+
+
+def rms(values):
+    return np.sqrt(np.mean(values**2))
+
+
+@pytest.mark.parametrize("with_odometry", [True, False])
+@pytest.mark.parametrize(("rate_hz", "widest_m"), [(0.2, 5), (1, 0.8), (10, 0.1)])
+def test_precise_fixes_that_state_no_sigma_are_not_spoilt(rate_hz, widest_m, with_odometry):
+    walks = [precise_walk(seed, rate_hz, with_odometry) for seed in range(3)]
+    results = fuse_all([w[1:] for w in walks], clock_offset_s=0)
+    for (truth, fixes, _), (track, *_) in zip(walks, results, strict=True):
+        inside = track.take(track.time_s <= fixes.time_s[-1])
+        error_m = errors(inside, truth)
+        assert rms(error_m) < 1.15 * rms(errors(fixes.at(inside.time_s), truth))
+        assert np.mean(error_m < 2.448 * inside.sigma_m) > 0.9
+        assert np.median(track.sigma_m) < widest_m
+    alone = fuse(*walks[2][1:], clock_offset_s=0).track
+    np.testing.assert_array_equal(results[2].track.xy_m, alone.xy_m)
+
+
+def test_online_follows_precise_fixes_but_not_a_bad_one():
+    truth, fixes, odometry = precise_walk(0, 1)
+    fixes.xy_m[95] += 30
+    track, fuser = fuse(fixes, odometry, online=True).track, OnlineFuser()
+    assert errors(track.at(fixes.time_s[5:95]), truth).max() < 0.15
+    assert errors(track, truth)[25:].max() < 3
+    for row in range(151):
+        fuser.add_odometry(odometry.time_s[row], odometry.xy_m[row])
+        if row % 5 == 0:
+            fuser.add_fix(fixes.time_s[row // 5], fixes.xy_m[row // 5])
+        np.testing.assert_allclose(fuser.estimate().xy_m, track.xy_m[row], rtol=0, atol=1e-8)
+
+
+@pytest.mark.parametrize("online", [False, True])
+def test_smooth_but_biased_fixes_keep_their_doubt(online):
+    truth, fixes, odometry = precise_walk(0, 1)
+    biased = Track(fixes.time_s, fixes.xy_m + 0.7 * np.sin(np.arange(100)[:, None] / (20, 30)))
+    track = fuse(biased, odometry, online=online).track
+    assert np.mean(errors(track, truth) < 2.448 * track.sigma_m) > 0.9
