@@ -61,7 +61,7 @@ def read_plan(path: Path, crs: str | None = None) -> Plan:
 
 def _read_image(path: Path, crs: str | None) -> ImagePlan:
     table = read_table(_points_file(path))
-    pixel = table.numbers([table.require("pixel_x", "px"), table.require("pixel_y", "py")])
+    pixel = table.numbers([table.require("pixel_x", "px"), table.require("pixel_y", "py")], "px")
     if (empty := np.isnan(pixel).any(axis=1)).any():
         raise table.error(int(empty.argmax()), None, "the pixel is missing")
     if len(pixel) and pixel[:, 1].max() <= 0 > pixel[:, 1].min():  # As QGIS shows them.

@@ -32,7 +32,6 @@ _METRES_IN |= dict.fromkeys(("m", "metre", "metres", "meter", "meters"), 1.0)
 _PER_SECOND = {"s": 1, "sec": 1, "seconds": 1, "min": 1 / 60, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _PER_SECOND |= {"µs": 1e6, "μs": 1e6, "milliseconds": 1e3, "h": 1 / 3600}
 _SECONDS_IN = {unit: 1 / count for unit, count in _PER_SECOND.items()}
-_PLAIN_UNITS = dict.fromkeys(("m", "hz", "dbm", "px"), 1.0)  # What a bare number is in anyway.
 
 
 def split_unit(column: Column) -> tuple[str, str]:
@@ -111,14 +110,20 @@ class Table:
         found = f"Its columns are {present}." if self._layout.header else "It has no header row."
         raise InputError(f"{self.name} needs a column called {aliases[0]!r}. {found}")
 
-    def numbers(self, columns: Column | Iterable[Column]) -> Float64[np.ndarray, "row ..."]:
-        """One column as [row], or several as [row, column], with NaN for an empty cell."""
+    def numbers(
+        self, columns: Column | Iterable[Column], unit: str = ""
+    ) -> Float64[np.ndarray, "row ..."]:
+        """One column as [row], or several as [row, column], with NaN for an empty cell.
+
+        Cells may end in their header's unit, or else in `unit`, which is in lower case.
+        """
+        scales = {unit: 1.0} if unit else {}
         if isinstance(columns, str | int | np.integer):
-            return np.require(self._numbers(columns), requirements="W")
+            return np.require(self._numbers(columns, scales), requirements="W")
         wanted = list(columns)
         values = np.empty((len(wanted), len(self)))
         for index, column in enumerate(wanted):
-            values[index] = self._numbers(column)
+            values[index] = self._numbers(column, scales)
         return values.T
 
     def lengths_m(self, column: Column) -> Float64[np.ndarray, " row"]:
@@ -156,7 +161,7 @@ class Table:
 
     def error(self, row: int, column: Column | None, problem: str) -> InputError:
         """An error that names the file's line for a row, counted from 0."""
-        rows = self._source.rows(self._layout)
+        rows = (row for row in self._source.rows(self._layout) if len(row[1]) == self._layout.width)
         line, _ = next(itertools.islice(rows, int(row), None), ("?", []))
         place = column + 1 if isinstance(column, int) else repr(column)
         where = "" if column is None else f", column {place}"
@@ -165,7 +170,7 @@ class Table:
     def _text_of(self, column: Column) -> pa.ChunkedArray:
         return self._cells[column].cast(pa.string())
 
-    def _numbers(self, column: Column, scales: Mapping[str, float] = _PLAIN_UNITS) -> np.ndarray:
+    def _numbers(self, column: Column, scales: Mapping[str, float]) -> np.ndarray:
         cells = self._text_of(column)
         with self._naming(column):
             try:
@@ -173,6 +178,8 @@ class Table:
             except tables_cells.CellError:
                 # Cells may repeat the header's unit, but not name another.
                 scales = {unit: 1.0} if (unit := split_unit(column)[1]) else scales
+                if not scales:
+                    raise
                 return tables_cells.to_quantities(cells, self._decimal_mark, scales)
 
     @contextlib.contextmanager

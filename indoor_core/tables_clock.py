@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from jaxtyping import Bool, Float64
@@ -10,7 +11,7 @@ from jaxtyping import Bool, Float64
 from indoor_core.tables_cells import CellError, Cells, to_text
 
 _CLOCK = (
-    r"(?i)^(?P<first>\d+):(?P<second>[0-5]\d)(?::(?P<third>[0-5]\d|60))?"
+    r"(?i)^(?P<first>\d+):(?P<second>[0-5]?\d)(?::(?P<third>[0-5]?\d|60))?"
     r"(?:[.,](?P<fraction>\d+))? ?(?:(?P<half>[ap])\.?m\.?)?$"
 )
 
@@ -23,13 +24,14 @@ def looks_like_clock(cells: Cells) -> bool:
 
 def clock_to_seconds(cells: Cells, unit: str, time_of_day: bool) -> Float64[np.ndarray, " row"]:
     """Parses h:mm:ss, and h:mm or m:ss where the unit, the cells or `time_of_day` say which."""
-    text = to_text(cells)
+    codes, distinct = pd.factorize(to_text(cells).to_pandas())
+    text = pa.array(distinct, pa.string())
     parts = pc.extract_regex(text, _CLOCK)
 
     def refuse(bad: Bool[np.ndarray, " row"], problem: str) -> None:
         if bad.any():
-            row = int(bad.argmax())
-            raise CellError(row, f"{text[row].as_py()[:40]!r} {problem}")
+            row = int((codes == bad.argmax()).argmax())
+            raise CellError(row, f"{distinct[bad.argmax()][:40]!r} {problem}")
 
     def number(name: str, prefix: str = "") -> Float64[np.ndarray, " row"]:
         digits = pc.struct_field(parts, name)
@@ -40,26 +42,29 @@ def clock_to_seconds(cells: Cells, unit: str, time_of_day: bool) -> Float64[np.n
     fraction = number("fraction", "0.")
     half = pc.utf8_lower(pc.struct_field(parts, "half")).fill_null("")
     am, pm = (pc.equal(half, letter).to_numpy(zero_copy_only=False) for letter in "ap")
-    given = pc.is_valid(text).to_numpy(zero_copy_only=False)
-    refuse(given & np.isnan(first), "is not a time. Use seconds or hh:mm:ss")
+    refuse(np.isnan(first) | ((am | pm) & (first > 12)), "is not a time. Use seconds or hh:mm:ss")
     if (am | pm).any():
-        refuse(given & ~am & ~pm, "has no AM or PM, but other times have")
+        refuse(~am & ~pm, "has no AM or PM, but other times have")
     hour = np.where(am | pm, first % 12 + 12 * pm, first)
     seconds = 3600 * hour + 60 * second + np.nan_to_num(third)
-    pairs = given & np.isnan(third) & ~am & ~pm
+    pairs = np.isnan(third) & ~am & ~pm
+    if not np.isnan(third).all() or re.fullmatch(r"hh?:mm:ss", unit):
+        refuse(pairs, "lacks a part that the column has. Write hh:mm:ss")
     if not re.fullmatch(r"hh?(:mm|:min)?", unit):
-        from_zero = first[given][0] == 0
+        from_zero = first[0] == 0
         said = re.fullmatch(r"(mm?|min):(ss?|sec)|min", unit)
         shown = (pairs & ((first > 24) | (fraction >= 0))).any()
         if said or shown or (from_zero and not time_of_day):
             seconds[pairs] = (60 * first + second)[pairs]
             # Excel shows a time with a fraction as mm:ss.0, and saves what it shows.
-            wraps = pairs & (fraction >= 0) & (np.fmax.accumulate(seconds) - seconds > 1800)
-            refuse(wraps, "is long before a time above it. Write the hours too: hh:mm:ss")
+            by_row = np.append(np.where(pairs & (fraction >= 0), seconds, np.nan), np.nan)[codes]
+            if (wraps := np.fmax.accumulate(by_row) - by_row > 1800).any():
+                problem = "this is long before a time above it. Write the hours too: hh:mm:ss"
+                raise CellError(int(wraps.argmax()), problem)
         elif from_zero or not time_of_day:
             refuse(
                 pairs,
                 "may be hours:minutes or minutes:seconds."
                 " Write hh:mm:ss, or add (hh:mm) or (mm:ss) to the column's name",
             )
-    return seconds + np.nan_to_num(fraction)
+    return np.append(seconds + np.nan_to_num(fraction), np.nan)[codes]

@@ -43,16 +43,6 @@ class Layout:
     sample: list[list[str]]
     width: int
 
-    @property
-    def allows_short_rows(self) -> bool:
-        """Whether rows may omit their last cells. Between blanks, any cell might be the one."""
-        return self.header is not None and self.separator != " "
-
-    def is_remark(self, text: str) -> bool:
-        """Whether a row of another width is a comment. Room #12 or #N/A starts a short row."""
-        cell = re.match(rf"#(\d+|N/A|[A-Z/0]+[!?]){re.escape(self.separator)}", text)
-        return is_comment(text) and not (cell and self.allows_short_rows)
-
 
 def split_rows(lines: Iterable[str], separator: str) -> Iterator[Row]:
     """The rows that hold anything."""
@@ -91,19 +81,19 @@ def find_layout(stream: Iterable[str], name: str, has_header: bool | None) -> La
         sample = [row for _, row in rows[top:]]
         return Layout(separator, line - 1, None, sample, _usual_width(sample))
     sample = [row for _, row in rows[top + 1 :]]
-    first = sample[0] if sample else []
-    if first and separator != " ":
-        first = first + [""] * (len(cells) - len(first))
-    if len(first) == len(cells) and all(_UNIT_CELL.fullmatch(c.strip()) for c in first):
-        line, units = rows[top + 1][0], [cell.strip(" -()[]") for cell in first]
-        del sample[0]
+    if (
+        sample
+        and len(sample[0]) == len(cells)
+        and all(_UNIT_CELL.fullmatch(c.strip()) for c in sample[0])
+    ):
+        line, units = rows[top + 1][0], [cell.strip(" -()[]") for cell in sample.pop(0)]
         cells = [
             f"{c} ({unit})" if unit and f"({unit})" not in c else c
             for c, unit in zip(cells, units, strict=True)
         ]
     # Either the header or the rows may end in a spare separator.
     named = max(index for index, cell in enumerate(cells, 1) if cell.strip())
-    width = max([_usual_width(sample or [cells]), *(min(len(row), len(cells)) for row in sample)])
+    width = _usual_width(sample or [cells])
     overflows = any("".join(row[len(cells) :]).strip() for row in sample)
     width = len(cells) if width < named or overflows else width
     return Layout(separator, line, (cells + [""] * width)[:width], sample, width)
@@ -122,7 +112,7 @@ def _first_lines(stream: Iterable[str]) -> list[str]:
 
 
 def _find_separator(lines: list[str]) -> str:
-    """The separator that cuts the longest run of rows into no more cells than its first has."""
+    """The separator that cuts the longest run of rows into the same number of cells."""
     widths = {mark: [len(row) for _, row in split_rows(lines, mark)] for mark in _SEPARATORS}
     # A mark that most rows lack is part of a title or a label.
     usual = [mark for mark, w in widths.items() if 2 * w.count(1) <= len(w) or w[-1] > 1]
@@ -131,14 +121,7 @@ def _find_separator(lines: list[str]) -> str:
         runs = itertools.groupby(widths[mark])
         return max((len(list(run)) for width, run in runs if width > 1), default=0)
 
-    def longest_ragged_run(mark: str) -> int:
-        longest = run = first = 0
-        for width in widths[mark] if mark != " " else ():
-            run, first = (run + 1, first) if 1 < width <= first else (int(width > 1), width)
-            longest = max(longest, run)
-        return longest or longest_run(mark)
-
-    best = max(usual, key=lambda mark: (longest_ragged_run(mark), longest_run(mark)), default=",")
+    best = max(usual, key=longest_run, default=",")
     if best == " ":
         # Blanks may pad the real separator, or part a date from its hour.
         text = "".join(lines[-3:])

@@ -1,6 +1,5 @@
 """Cuts a file of known layout into columns of text."""
 
-import codecs
 import contextlib
 import csv
 import io
@@ -19,7 +18,7 @@ import pyarrow.csv as arrow_csv
 from indoor_core import tables_cells
 from indoor_core.errors import InputError
 from indoor_core.files import PathLike
-from indoor_core.tables_layout import Layout, Row, find_layout, split_rows
+from indoor_core.tables_layout import Layout, Row, find_layout, is_comment, split_rows
 
 MAX_BYTES = 5 << 30
 MAX_COLUMNS = 100_000
@@ -66,18 +65,11 @@ class Source:
         return layout
 
     def rows(self, layout: Layout) -> Iterator[Row]:
-        """The rows of data, whatever their width."""
         with decoded(self.open(), self.name) as lines:
             for line, cells in split_rows(
                 itertools.islice(lines, layout.lines_above, None), layout.separator
             ):
-                if len(cells) == layout.width or not layout.is_remark(layout.separator.join(cells)):
-                    yield line + layout.lines_above, cells
-
-    def ends_in_line_break(self) -> bool:
-        with self.open() as stream:
-            stream.seek(max(0, stream.seek(0, os.SEEK_END) - 256))
-            return stream.read().rstrip(b" \t").endswith((b"\n", b"\r"))
+                yield line + layout.lines_above, cells
 
 
 @contextlib.contextmanager
@@ -94,54 +86,15 @@ def decoded(stream: BinaryIO, name: str) -> Iterator[TextIO]:
 
 def read_cells(file: Source, layout: Layout) -> dict[str | int, pa.ChunkedArray]:
     """Each column by its title or number, as text or as codes for text, with null if empty."""
-    try:
-        columns = _columns(file.for_arrow(layout), file, layout)
-    except pa.ArrowInvalid:
-        try:
-            columns = _columns(_with_full_rows(file, layout), file, layout)
-        except pa.ArrowInvalid as error:
-            raise InputError(f"{file.name} is not a table: {str(error)[:200]}") from None
-    columns = _without_summary(columns, file.name)
-    if not (named := _name_columns(columns, layout, file.name)):
-        raise InputError(f"{file.name} is empty.")
-    return named
-
-
-def _columns(content: pa.NativeFile, file: Source, layout: Layout) -> list[pa.ChunkedArray]:
     chunks: list[list[pa.Array]] = [[] for _ in range(layout.width)]
-    for batch in _batches(content, layout) if next(file.rows(layout), None) else ():
+    for batch in _batches(file, layout):
         for kept, cells in zip(chunks, _without_empty_rows(batch).columns, strict=True):
             _refuse_swallowed_rows(cells, file, layout)
             kept.append(_packed(cells) if layout.width >= _PACKED_FROM_COLUMNS else cells)
-    return [_joined(kept) for kept in chunks]
-
-
-def _with_full_rows(file: Source, layout: Layout) -> pa.NativeFile:
-    """A copy for Arrow, which cannot add the empty cells that Excel leaves off a row's end."""
-
-    def misfit(line: int, cells: list[str], remedy: str) -> InputError:
-        found = f"{len(cells)} cells where the table has {layout.width} columns"
-        return InputError(f"{file.name}, line {line}: {found}. {remedy}.")
-
-    copy, short = pa.BufferOutputStream(), []
-    copy.write(b"\n" * layout.lines_above)
-    writer = csv.writer(codecs.getwriter("utf-8")(copy), delimiter=layout.separator)
-    for line, cells in file.rows(layout):
-        missing = layout.width - len(cells)
-        if missing < 0 or (missing and not layout.allows_short_rows):
-            raise misfit(
-                line, cells, f"Complete the row, or quote text that holds {layout.separator!r}"
-            )
-        short += [line] * bool(missing)
-        writer.writerow(cells + [""] * missing)
-    if short[-1:] == [line] and not file.ends_in_line_break():
-        raise misfit(
-            line, cells, "If the line was cut off, delete it; if not, end it with a line break"
-        )
-    if short:
-        note = "%s: %d rows end early, from line %d. Their last cells count as empty."
-        _log.info(note, file.name, len(short), short[0])
-    return pa.BufferReader(copy.getvalue())
+    columns = _without_summary([_joined(kept) for kept in chunks], file.name)
+    if not (named := _name_columns(columns, layout, file.name)):
+        raise InputError(f"{file.name} is empty.")
+    return named
 
 
 def _without_summary(columns: list[pa.ChunkedArray], name: str) -> list[pa.ChunkedArray]:
@@ -155,31 +108,45 @@ def _without_summary(columns: list[pa.ChunkedArray], name: str) -> list[pa.Chunk
     return [cells[:-1] for cells in columns]
 
 
-def _batches(content: pa.NativeFile, layout: Layout) -> Iterator[pa.RecordBatch]:
+def _batches(file: Source, layout: Layout) -> Iterator[pa.RecordBatch]:
+    if next(file.rows(layout), None) is None:
+        return
     names = [str(index) for index in range(layout.width)]
 
     def skip_remarks(row: arrow_csv.InvalidRow) -> str:
         blank = not row.text.replace(layout.separator, "").strip()
-        return "skip" if blank or layout.is_remark(row.text) else "error"
+        return "skip" if blank or is_comment(row.text) else "error"
 
-    yield from arrow_csv.open_csv(
-        content,
-        arrow_csv.ReadOptions(
-            column_names=names,
-            skip_rows=layout.lines_above,
-            # Each block costs a little for every column.
-            block_size=min(max(1 << 22, layout.width << 12), 1 << 25),
-            use_threads=False,
-        ),
-        arrow_csv.ParseOptions(
-            delimiter=layout.separator, newlines_in_values=True, invalid_row_handler=skip_remarks
-        ),
-        arrow_csv.ConvertOptions(
-            column_types=dict.fromkeys(names, pa.string()),
-            null_values=[""],
-            strings_can_be_null=True,
-        ),
-    )
+    try:
+        yield from arrow_csv.open_csv(
+            file.for_arrow(layout),
+            arrow_csv.ReadOptions(
+                column_names=names,
+                skip_rows=layout.lines_above,
+                # Each block costs a little for every column.
+                block_size=min(max(1 << 22, layout.width << 12), 1 << 25),
+                use_threads=False,
+            ),
+            arrow_csv.ParseOptions(
+                delimiter=layout.separator,
+                newlines_in_values=True,
+                invalid_row_handler=skip_remarks,
+            ),
+            arrow_csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()),
+                null_values=[""],
+                strings_can_be_null=True,
+            ),
+        )
+    except pa.ArrowInvalid as error:
+        for line, cells in file.rows(layout):
+            if len(cells) != layout.width and not is_comment(cells[0]):
+                raise InputError(
+                    f"{file.name}, line {line}: {len(cells)} cells where the table has"
+                    f" {layout.width} columns. Complete the row, or quote text that holds"
+                    f" {layout.separator!r}."
+                ) from None
+        raise InputError(f"{file.name} is not a table: {str(error)[:200]}") from None
 
 
 def _refuse_swallowed_rows(cells: pa.Array, file: Source, layout: Layout) -> None:

@@ -58,7 +58,7 @@ def readings_of(
     table: Table, bssid: Column, rss: Column
 ) -> tuple[Shaped[np.ndarray, " row"], Float64[np.ndarray, " row"]]:
     """Each row's access point and signal strength. A row with neither is an empty scan."""
-    bssids, rss_dbm = table.labels(bssid), table.numbers(rss)
+    bssids, rss_dbm = table.labels(bssid), table.numbers(rss, "dbm")
     if (rss_dbm < 0).any() and pd.isna(bssids).all():
         raise table.error(int((rss_dbm < 0).argmax()), bssid, "no reading names its access point")
     return bssids, rss_dbm

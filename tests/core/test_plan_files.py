@@ -100,7 +100,7 @@ def test_control_points_that_would_misplace_the_picture_are_refused(tmp_path, ro
 def test_a_picture_is_not_dropped_silently_over_the_name_of_its_points(tmp_path, caplog):
     for floor, name in enumerate(["0.png.points.csv", "1.points.CSV", "2_points.csv"]):
         Image.new("L", (100, 50), 255).save(tmp_path / f"{floor}.png")
-        (tmp_path / name).write_text("px,py,x,y,note\n0 px,50 px,0,0,door\n100 px,50 px,20 m,0\n")
+        (tmp_path / name).write_text("px,py,x,y\n0 px,50 px,0,0\n100 px,50 px,20 m,0\n")
     bounds_m = [read_plan(path).bounds_m for path in find_plans(tmp_path)]
     np.testing.assert_allclose(bounds_m, [[(0, 0), (20, 10)]] * 2, atol=1e-9)
     assert "2_points.csv places no picture" in caplog.text

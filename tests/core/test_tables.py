@@ -24,9 +24,6 @@ SAME = {
     "typography": 'time,x,y\r+0.5,"1,234.5",\u22122\r1.5, 3\u00a0,0.125\r',
     "units in the header": "Time (ms),x_m,Y [m]\n500,1234.5,-2\n1500,3,0.125\n",
     "row of units": "time,x,y\nms,m,-\n500,1234.5,-2\n1500,3,0.125\n",
-    "short rows": "time,x,y,floor,note\r\n0.5,1234.5,-2,1,door\r\n# turn\r\n1.5,3,0.125\r\n",
-    "only short rows": "time,x,y,note\nms,m,m\n500,1234.5,-2\n1500,3,0.125\n",
-    "short rows and decimal commas": "time;x;y;note\n0,5;1234,5;-2,0;a\n1,5;3,0;0,125\n",
     "units in the cells": "time,x,y\n500 ms,1234.5 m,-200cm\n1.5 s,3,125\u00a0mm\n",
     "column given twice": "y,time,x,y\n-2,0.5,1234.5,-2\n0.125,1.5,3,0.125\n",
 }
@@ -50,11 +47,9 @@ def test_table_without_header_keeps_its_first_row(separator):
     ("content", "message"),
     [
         (b"Title\n\nx,y\n1,2\n\n3,4,5\n5,6\n", "line 6: 3 cells"),
-        (b"x,y,z\n1,2\n3,4,5\n6,7", "line 4: 2 cells.*cut off"),
+        (b"x,y,sigma\n1,153.1,0.5\n2,15\n3,153.9,0.5\n", "line 3: 2 cells"),
         (b"t x y\n0 1 2\n1 3\n2 5 6\n", "line 3: 2 cells"),
-        (b"x,y\n1\n# note\n2,3\nabc\n", "line 5, column 'x': 'abc' is not a number"),
         (b"x,y\n50 cm,1\n0,1\n30,1\n", "line 4.*'30' has no unit"),
-        (b"x,y,z\n1,2,3\n#DIV/0!,2\n", "line 3.*not a number"),
         (b"x,y\n2 s,1\n", "'2 s' is not a number"),
         (b"x,y\n1,5,2,5\n3,5,4,5\n", "line 2: 4 cells"),
         (b'x,y\n1,"two\nlines"\n,\n# note\nabc,2\n', "line 6, column 'x': 'abc' is not a number"),
@@ -107,7 +102,8 @@ def test_spellings_of_one_time_agree(stamp):
         ("Time [mm:ss]", ["9:05"], [545]),
         ("time", ["0:03", "9:05"], [3, 545]),
         ("time", ["9:05.5"], [545.5]),
-        ("time", ["9:05", "59:58", "1:00:03"], [545, 3598, 3603]),
+        ("time", ["9:05", "59:58", "9:05"], [545, 3598, 545]),
+        ("time", ["10:00:59", "10:1:0"], [36059, 36060]),
     ],
 )
 def test_clocks_and_stopwatches(title, cells, seconds):
@@ -117,16 +113,9 @@ def test_clocks_and_stopwatches(title, cells, seconds):
 
 def test_cells_may_name_the_unit_that_a_bare_number_has():
     table = read_table(b"error,rate\n2 m,5 Hz\n0.5,1\n")
-    assert table.numbers(table.columns).tolist() == [[2, 5], [0.5, 1]]
-
-
-def test_short_rows_far_down_a_file_keep_their_cells():
-    rows = b'"a,b",1,2\n' * 500_000 + b'#12,3\n"c\nd",4\ne,5,6'
-    table = read_table(b"Survey\nroom,x,y\n" + rows)
-    assert len(table) == 500_003
-    assert table.labels("room")[-4:].tolist() == ["a,b", "#12", "c\nd", "e"]
-    np.testing.assert_array_equal(table.numbers("x")[-4:], [1, 3, 4, 5])
-    np.testing.assert_array_equal(table.numbers("y")[-4:], [2, np.nan, np.nan, 6])
+    assert table.numbers("rate", "hz").tolist() == [5, 1]
+    with pytest.raises(InputError, match="'2 m' is not a number"):
+        table.numbers("error", "hz")
 
 
 def test_one_clear_date_settles_the_order_of_the_rest():
@@ -140,7 +129,9 @@ def test_one_clear_date_settles_the_order_of_the_rest():
         ("01/02/2024 10:00,1", "'01/02/2024 10:00' may have the day or the month first"),
         ("45365.416724537,1\n45365.417418981,1", "day numbers"),
         ("9:05,1\n9:06,1", "'9:05' may be hours:minutes or minutes:seconds"),
-        ("59:59.5,1\n00:00.5,1", "line 3.*Write the hours too"),
+        ("00:00.5,1\n59:59.5,1\n00:00.5,1", "line 4.*Write the hours too"),
+        ("0:14:59,1\n0:14:59,1\n0:15,1", "line 4.*'0:15' lacks a part"),
+        ("9:05 AM,1\n25:05 AM,1", "line 3.*is not a time"),
         ("9:05:00,1\n9:65:00,1", "line 3.*is not a time"),
         ("1:05 PM,1\n1:10,1", "line 3.*no AM or PM"),
         ("2 m,1", "'2 m' is not a number"),
