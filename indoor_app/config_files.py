@@ -1,5 +1,6 @@
 """Finding a config file and applying the command line's overrides to it."""
 
+import hashlib
 import itertools
 from collections.abc import Sequence
 from pathlib import Path
@@ -43,6 +44,11 @@ def load_config(name: str, overrides: Sequence[str] = ()) -> ConfigDict:
     if not isinstance(values["config"].value, ConfigDict):
         raise InputError(f"{name} gives no ConfigDict. If it is a sweep, run `hytra sweep`.")
     return values["config"].value
+
+
+def config_sha256(name: str) -> str:
+    """A hash of the file in FILE[:variant]."""
+    return hashlib.sha256(find_config(name.partition(":")[0]).read_bytes()).hexdigest()
 
 
 def refuse_edited(name: str, earlier: dict[str, Any], config: ConfigDict) -> None:

@@ -34,11 +34,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Loads the config and hands it to its experiment."""
-    from indoor_app.config_files import load_config, refuse_edited
+    from indoor_app.config_files import config_sha256, load_config, refuse_edited
 
     config = load_config(args.config, args.overrides)
-    if args.queued_as is not None:
-        refuse_edited(args.config, args.queued_as, config)
+    # An unedited file may give other settings here, if it counts cores or reads a variable.
+    if args.queued_as and args.queued_as["sha256"] != config_sha256(args.config):
+        refuse_edited(args.config, args.queued_as["config"], config)
     known = [module.name for module in pkgutil.iter_modules(experiments.__path__)]
     if config.get("experiment") not in known:
         raise InputError(f"{args.config}: `experiment` must be one of {', '.join(known)}.")

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from indoor_app import experiments
-from indoor_app.config_files import refuse_edited
+from indoor_app.config_files import config_sha256, refuse_edited
 from indoor_app.plugins import edited_since
 from indoor_app.sweeps.definition import Settings, Sweep, Trial
 from indoor_app.sweeps.trial import TrialJob
@@ -83,10 +83,11 @@ class Folder:
     def job(self, trial: Trial) -> TrialJob:
         """The trial's job. Each reads the base config anew, so an edit to that is refused."""
         refuse_edited(self.sweep.base, self.base_config, self.sweep.config({}))
-        config = json.dumps(as_stored(self.sweep.config(self._settings(trial))))
+        config = as_stored(self.sweep.config(self._settings(trial)))
+        queued_as = json.dumps({"config": config, "sha256": config_sha256(self.sweep.base)})
         paths = (path(trial).absolute() for path in (self.workdir, self.log_path, self.result_path))
         workdir, log_path, result_path = paths
-        flags = [*self.flags(trial), f"--queued_as={config}"]
+        flags = [*self.flags(trial), f"--queued_as={queued_as}"]
         return TrialJob(flags, workdir, log_path, result_path)
 
     def never_began(self) -> bool:

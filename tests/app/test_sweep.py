@@ -135,7 +135,8 @@ def test_a_config_that_is_edited_midway_scores_no_trial(tmp_path, hytra, monkeyp
     base.write_text(edited)
     queued()
     assert "edited during the sweep" in json.loads(queued.result_path.read_text())["error"]
-    base.write_text(text)
+    in_a_trial = "3 if '-P' in __import__('sys').orig_argv else c.batch_size"
+    base.write_text(edited.replace("= 3", f"= {in_a_trial}"))  # As one that counts its cores.
     assert "--config.model.width=4" in hytra(*flags, "--retry")
 
 
