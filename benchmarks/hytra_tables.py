@@ -44,7 +44,7 @@ ROWS = (
     Row("resnet34", "ResNet-34", 92.17, "6.35 M", 24.9, gpu_epochs=15),
     Row("paper", "HyTra-HF", 96.67, "2.42 M", 9.2, 99.73, twin_epochs=2),
     Row("paper_64", "HyTra-HF (64-dim, 1L)", 95.41, "261 K", 1.1, 99.73, epochs=8),
-    Row("paper_sao_4l", "SAO (64-dim, 4L, 8-d)", 95.05, "198 K", 2.3, 99.91, twin_epochs=4,
+    Row("paper_sao_4l", "SAO (64-dim, 4L, 8-d)", 95.05, "198 K", 2.3, 99.91, twin_epochs=8,
         gpu_epochs=15),
     Row("paper_sao_1l", "SAO (64-dim, 1L, 32-d)", 95.95, "198 K", 1.1, 99.55, epochs=8),
 )  # fmt: skip

@@ -36,7 +36,8 @@ _RECIPE: Settings = _FLOORS_ONLY | {
     **_model("", network="paper", tokens="all", dropout=0.7, encoder_dropout=0.7, max_tokens=24),
 }
 _HF = _RECIPE | {"model.width": 256, "model.feed_forward_width": 1024}
-_HF_64 = _RECIPE | {"model.width": 64, "model.feed_forward_width": 320}
+# The paper places dropout after the input net only. With more, narrow models underfit.
+_HF_64 = _RECIPE | _model("", width=64, feed_forward_width=320, encoder_dropout=0.0)
 _HYTRA = _RECIPE | _model("", encoder="hytra", attention_heads=8, width=256, feed_forward_width=448)
 _SEQUENCES = _HYTRA | _model("", tokens="scans", max_tokens=4, components=128)
 
