@@ -123,6 +123,7 @@ def flags(tmp_path):
 def test_the_command_on_two_hosts_scores_each_scan_once(flags, tmp_path, hytra):
     command = [HERE.parents[1] / "main.py", *flags, f"--workdir={tmp_path / 'two'}"]
     assert on_two_hosts(*command) == [0, 0]
+    assert on_two_hosts(*command, "--config.seed=1") == [1, 1]  # Refused on both, not aborted.
     (tmp_path / "two/report.html").unlink()
     (tmp_path / "two/report.html").mkdir()
     assert on_two_hosts(*command) == [1, 1]  # Only the first writes it, yet neither is aborted.

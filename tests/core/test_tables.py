@@ -46,6 +46,7 @@ def test_table_without_header_keeps_its_first_row(separator):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
+        (b"Title\n\nx,y\n1,2\n\n3\n5,6\n", "line 6: 1 cells"),
         (b"Title\n\nx,y\n1,2\n\n3,4,5\n5,6\n", "line 6: 3 cells"),
         (b"x,y,sigma\n1,153.1,0.5\n2,15\n3,153.9,0.5\n", "line 3: 2 cells"),
         (b"t x y\n0 1 2\n1 3\n2 5 6\n", "line 3: 2 cells"),
