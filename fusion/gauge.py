@@ -7,7 +7,7 @@ import pandas as pd
 from jaxtyping import Float64
 
 from fusion import precise, unstated
-from fusion.legs import BEND_QUANTILE, Fixes, Path, bend
+from fusion.legs import BEND_QUANTILE, Fixes, Path, bend, second_of
 from fusion.noise import DEFAULT_NOISE, Noise
 from fusion.walk_model import Levels
 
@@ -47,7 +47,7 @@ class Gauge:
         self._bends_m = np.full(unstated.WINDOW, np.nan)
 
     def _first_in_second(self, time_s: np.ndarray) -> np.ndarray:
-        seconds = np.maximum.accumulate(np.append(self._second, np.floor(time_s + 1e-3)))
+        seconds = np.maximum.accumulate(np.append(self._second, second_of(time_s)))
         self._second = seconds[-1]
         return np.diff(seconds) > 0
 

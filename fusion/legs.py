@@ -127,6 +127,11 @@ class Path:
         return leg
 
 
+def second_of(time_s: Times) -> Times:
+    """The whole second that each time is in. One that is a rounding error early counts as in it."""
+    return np.floor(time_s + 1e-3)
+
+
 def bend(path: Path, first: Fixes, second: Fixes, third: Fixes) -> np.ndarray:
     """How far three fixes are from the odometry's shape, or else from a steady course.
 

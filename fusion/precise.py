@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Float64
 
 from fusion.contest import UNSEEN_BIAS
-from fusion.legs import BEND_QUANTILE, Fixes, Path, bend
+from fusion.legs import BEND_QUANTILE, Fixes, Path, bend, second_of
 from fusion.noise import Noise
 from fusion.walk_model import Levels, Walk, given_or_default
 
@@ -74,7 +74,7 @@ def following(walk: Walk, levels: Levels, clock_offset_s: float, noise: Noise) -
     """Revises fitted levels by what the fixes' own bends show. What `noise` gives is kept."""
     time_s, rows = np.unique(walk.fixes.time_s + clock_offset_s, return_index=True)
     fixes, path = np.column_stack([time_s, walk.fixes.xy_m[rows]]), walk.path
-    thinned = fixes[np.unique(np.floor(time_s + 1e-3), return_index=True)[1]]
+    thinned = fixes[np.unique(second_of(time_s), return_index=True)[1]]
     if len(thinned) < 5:
         return Following(levels)
     leg_s, own_m = float(np.median(np.diff(time_s))), _usual_m(Path(), fixes)

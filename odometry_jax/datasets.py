@@ -216,9 +216,12 @@ def _hashes(entries: list[Entry]) -> str:
     exact, rough, total = hashlib.sha256(), hashlib.sha256(), 0.0
     for entry in entries:
         for value in _encode(entry).values():
-            exact.update(value.encode() if isinstance(value, str) else value)
-            rough.update(repr(value if isinstance(value, str) else len(value)).encode())
-            if not isinstance(value, str):
+            if isinstance(value, str):
+                exact.update(value.encode())
+                rough.update(repr(value).encode())
+            else:
+                exact.update(value)
+                rough.update(repr(len(value)).encode())
                 # Rounding each of millions of values would put some on the edge; one sum is safe.
                 total += np.nansum(np.sin(value + np.arange(len(value))))
     rough.update(f"{total:.5f}".encode())

@@ -48,6 +48,7 @@ def plot(folder: Folder, trials: pd.DataFrame, ranked: pd.DataFrame) -> Figure:
     space = folder.sweep.space or {"candidate": [0]}
     ranked = ranked.dropna(subset="mean")
     trials = trials[trials["candidate"].isin(ranked["candidate"])]
+    has_best = _share_holdouts(folder)
     figure, axes = panels(len(space), columns=2 if len(space) == 4 else 3)
     for ax, (name, values) in zip(axes, space.items(), strict=True):
         x = ranked[name].to_numpy()
@@ -72,7 +73,7 @@ def plot(folder: Folder, trials: pd.DataFrame, ranked: pd.DataFrame) -> Figure:
             (line,) = ax.plot(rows["x"], rows["score"], style, color="0.7", linewidth=0.7)
         means = ax.errorbar(x, ranked["mean"], ranked["sd"], fmt="o", color=COLOURS[0], lw=1)
         marks = {"one seed": line, "mean and standard deviation": means}
-        if _share_holdouts(folder):
+        if has_best:
             (marks["best"],) = ax.plot(x[0], ranked["mean"].iloc[0], "o", c=COLOURS[1], zorder=3)
         ax.set(xlabel=name, ylabel=f"held-out {folder.sweep.score}")
     figure.legend(list(marks.values()), list(marks), loc="outside upper center", ncols=3)

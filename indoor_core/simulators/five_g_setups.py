@@ -36,8 +36,9 @@ def read_setups(path: PathLike, usual: Network) -> dict[str, Network]:
     if not 0 < len(table) <= MAX_SETUPS:
         raise InputError(f"{table.name} has {len(table)} set-ups. Give 1 to {MAX_SETUPS}.")
     values = {"error_m": table.lengths_m(found["error_m"])}
-    for field in list(found)[1:]:
-        values[field] = table.numbers(found[field], "hz" if field.endswith("_hz") else "")
+    for field, column in found.items():
+        if field not in values:
+            values[field] = table.numbers(column, "hz" if field.endswith("_hz") else "")
     networks: dict[str, Network] = {}
     for row, name in enumerate(table.labels(name_column)):
         if name is None or name in networks:
