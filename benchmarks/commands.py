@@ -31,7 +31,8 @@ import fusion
 import hytra_jax
 import indoor_core
 import odometry_jax
-from indoor_app import demo_site, tracking
+from indoor_app import tracking
+from indoor_app.demo import simulated_site
 from indoor_core import Track, read_recording, read_tracks
 from indoor_core.files import cache_dir
 from indoor_core.simulators.five_g import Network, simulate_fixes
@@ -153,7 +154,7 @@ def _write_tracks(kind: str, count: int, minutes: int) -> None:
 def walk_of(minutes: int) -> indoor_core.Recording:
     """A walk through the demo's rooms, cut to length."""
     floors = [(1, 2, 3, 2)[k % 4] for k in range(minutes + 1)]
-    walk = demo_site.DemoSite().walk(demo_site.BUILDINGS[0], floors, 3, seed=777)
+    walk = simulated_site.DemoSite().walk(simulated_site.BUILDINGS[0], floors, 3, seed=777)
     end_s = 60.0 * minutes
     rows = slice(np.searchsorted(walk.imu.time_s, end_s))
     imu = indoor_core.Imu(*(v if v is None else v[rows] for v in vars(walk.imu).values()))
@@ -166,7 +167,7 @@ def write_inputs(size: int) -> None:
     """Fills the current folder with every kind of input at one size."""
     count = {kind: counts[size] for kind, (unit, counts) in INPUTS.items() if unit}
     phones = min(count["scans"] // 55, 10)  # A phone takes 55 scans on each round of the rooms.
-    survey = demo_site.DemoSite().survey(phones, count["scans"] // 55 // phones, seed=777)
+    survey = simulated_site.DemoSite().survey(phones, count["scans"] // 55 // phones, seed=777)
     indoor_core.write_table(survey, "scans.csv")
     indoor_core.write_recording(walk := walk_of(count["walk"]), "walk.csv")
     indoor_core.write_tracks(simulate_fixes(walk.waypoints, Network()), "live_fixes.csv")
@@ -176,7 +177,7 @@ def write_inputs(size: int) -> None:
 
 def train_models(demo: Path) -> None:
     """Small models, laid out as `hytra demo` leaves its own."""
-    from indoor_app.demo import write_site
+    from indoor_app.demo.pipeline import write_site
 
     write_site(demo / "site", seed=0)
     for name, config, data in (

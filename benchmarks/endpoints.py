@@ -21,7 +21,7 @@ import numpy as np
 from commands import SIZES, walk_of
 from runs import markdown, peak_mb, serving
 
-from indoor_app import demo_site
+from indoor_app.demo import simulated_site
 
 WALK = walk_of(minutes=2)
 SCANS = [dict(scan.rss_dbm) for scan in WALK.scans]
@@ -78,7 +78,12 @@ ROWS: list[tuple[str, str, tuple[int, ...], Callable[..., Request]]] = [
     ("PUT a recording's piece", "seconds of IMU", (1, 10, 100), _piece),
     ("GET its sensors.csv", "seconds of IMU", (1, 10, 100), _download),
     ("GET /api/route", "floors", (1, 2, 3), _route),
-    ("GET /api/plans", "floors", (len(demo_site.FLOORS),), lambda *_: ("GET", "/api/plans", None)),
+    (
+        "GET /api/plans",
+        "floors",
+        (len(simulated_site.FLOORS),),
+        lambda *_: ("GET", "/api/plans", None),
+    ),
     ("GET /api/health", "request", (1,), lambda *_: ("GET", "/api/health", None)),
 ]
 

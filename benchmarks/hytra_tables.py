@@ -57,7 +57,7 @@ def _training_floor(workdir: Path) -> float:
     """Floor accuracy on the training part, which Table 6 adds."""
     from hytra_jax import Locator, default_config
     from hytra_jax.datasets import load_data
-    from hytra_jax.scores import compare
+    from hytra_jax.training.metrics import compare
 
     rows = np.flatnonzero(pd.read_csv(workdir / "split.csv")["split"] == "train")
     part = load_data(default_config().data).train.take(rows)
@@ -67,9 +67,9 @@ def _training_floor(workdir: Path) -> float:
 def take_steps(variants: list[str]) -> None:
     """Shows that the full dense models train, on batches of four."""
     from configs.hytra_hf import get_config
+    from hytra_jax.data.site import Site
     from hytra_jax.datasets import load_data
-    from hytra_jax.fitting import Fitter
-    from hytra_jax.site import Site
+    from hytra_jax.training.fit import Fitter
 
     survey = load_data(get_config().data).train
     for variant in variants:

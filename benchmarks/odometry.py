@@ -18,9 +18,9 @@ from indoor_core.files import find_public_data
 from odometry_jax import Odometer, Stride, count_steps
 from odometry_jax.config import default_data_config
 from odometry_jax.datasets import Data, Entry, load_data
-from odometry_jax.headings import steered_by_truth
-from odometry_jax.labels import thinned
-from odometry_jax.scoring import summarise
+from odometry_jax.labels.displacements import thinned
+from odometry_jax.labels.headings import steered_by_truth
+from odometry_jax.training.metrics import summarise
 
 CONFIG = "configs/odometry.py"
 _FIXES_LEAD_S = 1.85  # Fitted against the truth of this same walk.

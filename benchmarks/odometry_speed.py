@@ -22,9 +22,9 @@ from torch import nn
 
 from indoor_core import Imu, Recording
 from indoor_core.simulators.gait import random_path, simulate_walk
-from indoor_core.training import count_parameters
+from indoor_core.training.loop import count_parameters
 from odometry_jax import Odometer, madgwick
-from odometry_jax.features import stretches_of
+from odometry_jax.imu.features import stretches_of
 from odometry_jax.odometer import build_network
 
 RATE_HZ, WINDOW, STRIDE = 200, 200, 10

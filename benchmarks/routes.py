@@ -13,14 +13,14 @@ import numpy as np
 import shapely
 from scipy.sparse import coo_array, csgraph
 
-from fusion.routes import Router
-from fusion.routes_floor import walkable
-from fusion.routes_network import Storey
+from fusion.routing.graph import Storey
+from fusion.routing.router import Router
+from fusion.routing.visibility import walkable
 from indoor_app.building import building_of_plans
 from indoor_core.errors import InputError
 from indoor_core.files import find_public_data
-from indoor_core.plan_files import read_plan
-from indoor_core.plan_zones import Grid, Kind, Plan, Zone
+from indoor_core.plans.readers import read_plan
+from indoor_core.plans.zones import Grid, Kind, Plan, Zone
 
 ROUTES = 300
 rng = np.random.default_rng(0)

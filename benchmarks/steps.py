@@ -8,8 +8,9 @@ from unittest import mock
 import numpy as np
 
 from configs.hytra_hf import get_config
-from hytra_jax import Survey, fitting
-from hytra_jax.site import Site
+from hytra_jax import Survey
+from hytra_jax.data.site import Site
+from hytra_jax.training import fit as fitting
 
 
 def step_s(survey: Survey, variant: str, steps: int, **optimizer: Any) -> float:

@@ -18,7 +18,8 @@ from runs import measure
 
 import indoor_core
 from configs.venue import get_config
-from indoor_app import demo_site, tracking
+from indoor_app import tracking
+from indoor_app.demo import simulated_site
 from indoor_app.tracking.survey import between
 
 
@@ -65,9 +66,13 @@ def streams(model: Path, walks: Path, count: int = 100, seconds: int = 10) -> No
 
 def long(scratch: Path) -> None:
     """Ever longer parts of one simulated three-hour walk up and down three floors."""
-    site, building, config = demo_site.DemoSite(), demo_site.BUILDINGS[0], get_config("quick")
-    for floor in demo_site.FLOORS:
-        (scratch / f"{floor}.geojson").write_text(json.dumps(demo_site.floor_plan(floor)))
+    site, building, config = (
+        simulated_site.DemoSite(),
+        simulated_site.BUILDINGS[0],
+        get_config("quick"),
+    )
+    for floor in simulated_site.FLOORS:
+        (scratch / f"{floor}.geojson").write_text(json.dumps(simulated_site.floor_plan(floor)))
     survey = [site.walk(building, [1, 2, 3], 4, seed) for seed in range(3)]
     config.particles = tracking.default_config().particles
     trained = tracking.train_venue(survey, tracking.read_plans(scratch, survey), config)

@@ -15,7 +15,7 @@ from runs import markdown, train
 
 from hytra_jax import default_config, train_locator
 from hytra_jax.datasets import load_data
-from hytra_jax.scores import compare, summarise
+from hytra_jax.training.metrics import compare, summarise
 from indoor_core.files import find_public_data
 
 _CONFIG = "configs/hytra_hf.py"

@@ -16,7 +16,7 @@ from jaxtyping import Complex, Float64
 from scipy.linalg import solve_banded
 
 from indoor_core.errors import InputError
-from indoor_core.plane import as_complex, as_xy
+from indoor_core.geometry.plane import as_complex, as_xy
 from indoor_core.track import Track
 
 _NOISE_M2_PER_M = 0.05  # Of dead reckoning, for each metre walked.

@@ -4,7 +4,7 @@ from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
 from indoor_core.errors import InputError
-from indoor_core.training_config import default_optimizer_config
+from indoor_core.training.config import default_optimizer_config
 
 HEADS = ("building", "floor", "room", "position")
 

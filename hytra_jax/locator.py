@@ -11,19 +11,19 @@ import pandas as pd
 from jaxtyping import Bool, Float32
 from ml_collections import ConfigDict
 
-from hytra_jax.calibration import Calibration
 from hytra_jax.config import sequence_length
-from hytra_jax.estimate import Estimator
-from hytra_jax.forest import Forest
-from hytra_jax.knn import Neighbours, kept_scans
-from hytra_jax.network_estimator import NetworkEstimator
-from hytra_jax.scans import Scans
-from hytra_jax.site import Label, Site
-from hytra_jax.strangers import Familiarity
-from hytra_jax.survey import Survey
-from indoor_core import geo
+from hytra_jax.data.scans import Scans
+from hytra_jax.data.site import Label, Site
+from hytra_jax.data.survey import Survey
+from hytra_jax.inference.calibration import Calibration
+from hytra_jax.inference.estimator import Estimator
+from hytra_jax.inference.forest import Forest
+from hytra_jax.inference.knn import Neighbours, kept_scans
+from hytra_jax.inference.network_estimator import NetworkEstimator
+from hytra_jax.inference.out_of_distribution import Familiarity
 from indoor_core.errors import InputError
 from indoor_core.files import PathLike
+from indoor_core.geometry import projection
 from indoor_core.model_folder import Arrays, ModelPart, load_part, save_model
 
 ScansLike = Survey | Scans | Iterable[Mapping[str, float]]
@@ -165,7 +165,7 @@ class Locator:
             columns["radius"] = (spread_m * self.calibration.radius_scale).round(3)
         columns["confidence"] = self.calibration.confidence(estimate.probability).round(4) + blank
         if site.crs:
-            lon_lat_deg = geo.reproject(xy_m, site.crs, geo.LON_LAT).round(8)
+            lon_lat_deg = projection.reproject(xy_m, site.crs, projection.LON_LAT).round(8)
             columns["longitude"], columns["latitude"] = lon_lat_deg.T
         if survey is not None and "time" in survey.labels:
             columns["time"] = survey.labels["time"]

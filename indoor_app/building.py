@@ -6,16 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fusion.routes_network import Storey, lined_up
+from fusion.routing.graph import Storey, lined_up
 from indoor_app.tracking.layout import STOREY_M, Floor, Layout, floors_of
 from indoor_app.tracking.walks import read_plans
 from indoor_core.errors import InputError
 from indoor_core.files import PathLike
 from indoor_core.floors import floor_number, floors_between
 from indoor_core.model_folder import load_part
-from indoor_core.plan_areas import areas_of, trace_areas
-from indoor_core.plan_files import floor_names, read_plan
-from indoor_core.plan_zones import Grid, Plan, floor_shifts_m
+from indoor_core.plans.areas import areas_of, trace_areas
+from indoor_core.plans.readers import floor_names, read_plan
+from indoor_core.plans.zones import Grid, Plan, floor_shifts_m
 
 
 class Building(NamedTuple):

@@ -53,7 +53,7 @@ def config_sha256(name: str) -> str:
 
 def refuse_edited(name: str, earlier: dict[str, Any], config: ConfigDict) -> None:
     """Refuses a config that no longer gives the settings with which a sweep began."""
-    from indoor_core.runs import as_stored, first_difference  # It loads JAX.
+    from indoor_core.training.runs import as_stored, first_difference  # It loads JAX.
 
     if difference := first_difference(as_stored(config), earlier):
         raise InputError(f"{name} was edited during the sweep: {difference}. Undo the edit.")

@@ -10,9 +10,9 @@ import orbax.checkpoint as ocp
 from flax import nnx
 from jaxtyping import Shaped
 
-from indoor_core.checkpoints import restoring
 from indoor_core.errors import InputError
 from indoor_core.files import PathLike, read_json, require_room, staged, uninterrupted, write_json
+from indoor_core.training.checkpoints import restoring
 
 FORMAT_VERSION = 1
 Arrays = dict[str, Shaped[np.ndarray, "..."]]

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from jaxtyping import Float64, Shaped
 
-from indoor_core import geo
 from indoor_core.errors import InputError
+from indoor_core.geometry import projection
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +69,9 @@ class Track:
         """The track in another projection. If either is unknown, it stays as it is."""
         if not (crs and self.crs):
             return self
-        return dataclasses.replace(self, xy_m=geo.reproject(self.xy_m, self.crs, crs), crs=crs)
+        return dataclasses.replace(
+            self, xy_m=projection.reproject(self.xy_m, self.crs, crs), crs=crs
+        )
 
     def tidy(self, *, simultaneous: bool = False) -> "Track":
         """Sorted by time, without repeated rows or rows that lack a time or a position.

@@ -2,7 +2,7 @@
 
 from ml_collections import ConfigDict
 
-from indoor_core.training_config import default_optimizer_config
+from indoor_core.training.config import default_optimizer_config
 
 
 def default_config() -> ConfigDict:

@@ -14,13 +14,13 @@ from ml_collections import ConfigDict
 from indoor_core.datasets import Example, FileBuilder
 from indoor_core.errors import InputError
 from indoor_core.files import cache_dir, find_public_data
+from indoor_core.io.recordings import find_recordings, is_recording, read_recording
 from indoor_core.recording import Imu, Recording
-from indoor_core.recording_formats import find_recordings, is_recording, read_recording
 from indoor_core.registry import Registry
 from indoor_core.simulators.gait import PLACEMENTS, random_path, simulate_walk
 from indoor_core.track import Track
-from odometry_jax.headings import steered_by_truth
-from odometry_jax.labels import LABEL_SIGMA_M
+from odometry_jax.labels.displacements import LABEL_SIGMA_M
+from odometry_jax.labels.headings import steered_by_truth
 
 _IMU_WIDTHS = {"acc_mps2": 3, "gyro_radps": 3, "mag_ut": 3, "attitude_wxyz": 4}
 _TEXTS = ("name", "person", "placement")

@@ -15,12 +15,13 @@ from flax import nnx
 from indoor_core.errors import InputError
 from indoor_core.files import PathLike
 from indoor_core.model_folder import ModelPart, load_part, save_model, weights_of, with_weights
+from indoor_core.padding import bucket, pad_to
 from indoor_core.recording import Imu, Recording
-from indoor_core.shapes import bucket, pad_to
 from indoor_core.track import Track
-from odometry_jax import equivariant, resnet18, safeguards  # noqa: F401  They register networks.
-from odometry_jax.features import WIDTH, Features, FeatureStream, Stretch, imu_of
-from odometry_jax.networks import NETWORKS, Motion, VelocityNetwork
+from odometry_jax import safeguards
+from odometry_jax.imu.features import WIDTH, Features, FeatureStream, Stretch, imu_of
+from odometry_jax.models import equivariant, resnet18  # noqa: F401  They register networks.
+from odometry_jax.models.base import NETWORKS, Motion, VelocityNetwork
 
 PART_NAME = "odometer"
 SHIPPED = Path(__file__).with_name("weights")

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float
 
-from odometry_jax.features import ACC, GYRO, ROTATION, Features
-from odometry_jax.networks import Motion, VelocityNetwork
+from odometry_jax.imu.features import ACC, GYRO, ROTATION, Features
+from odometry_jax.models.base import Motion, VelocityNetwork
 
 HISTORY_S = 2.0
 # The spread of a velocity that is 0.5 m/s off for ten seconds on end.

@@ -59,7 +59,8 @@ def hytra_process():
 def venue(tmp_path_factory, worker_id):
     """A venue trained on two simulated walks, with `survey/` beside it. Read only."""
     import indoor_core
-    from indoor_app import cli, demo_site
+    from indoor_app import cli
+    from indoor_app.demo import simulated_site
 
     base = tmp_path_factory.getbasetemp()
     # The workers share one, and HYTRA_TEST_VENUE names a folder that keeps it between runs.
@@ -69,11 +70,11 @@ def venue(tmp_path_factory, worker_id):
         if not (root / "run" / "report.html").exists():
             shutil.rmtree(root / "run", ignore_errors=True)
             (survey := root / "survey").mkdir(parents=True, exist_ok=True)
-            for floor in demo_site.FLOORS:
-                plan = json.dumps(demo_site.floor_plan(floor))
+            for floor in simulated_site.FLOORS:
+                plan = json.dumps(simulated_site.floor_plan(floor))
                 (survey / f"floor_{floor}.geojson").write_text(plan)
             for seed, floors in enumerate([[1, 2, 3], [3, 2, 1]]):
-                walk = demo_site.DemoSite().walk(demo_site.BUILDINGS[0], floors, 3, seed)
+                walk = simulated_site.DemoSite().walk(simulated_site.BUILDINGS[0], floors, 3, seed)
                 indoor_core.write_recording(walk, survey / f"{seed}.csv")
             flags = [f"--workdir={root / 'run'}", f"--config.data.path={survey}"]
             flags += ["--config.holdout_share=0.1", "--config.wifi.steps=40"]

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from ml_collections import ConfigDict
 
+from hytra_jax.data.survey import LEVELS, Survey
+from hytra_jax.data.typed_surveys import warn_of_misspelt_rooms
 from hytra_jax.datasets.builder import DATASETS, SurveyBuilder, UserSurvey
 from hytra_jax.datasets.tampere import Tampere2017
 from hytra_jax.datasets.uci import UciRooms
 from hytra_jax.datasets.uji import UjiIndoorLoc
-from hytra_jax.survey import LEVELS, Survey
-from hytra_jax.survey_typed import warn_of_misspelt_rooms
 from indoor_core.errors import InputError
 
 __all__ = ["DATASETS", "Data", "SurveyBuilder", "load_data"]

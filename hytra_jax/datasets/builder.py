@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 import tensorflow_datasets as tfds
 
-from hytra_jax.scans import Scans
-from hytra_jax.survey import NUMBER_COLUMNS, TEXT_COLUMNS, Survey
-from hytra_jax.survey_files import read_survey, survey_files
+from hytra_jax.data.readers import read_survey, survey_files
+from hytra_jax.data.scans import Scans
+from hytra_jax.data.survey import NUMBER_COLUMNS, TEXT_COLUMNS, Survey
 from indoor_core.datasets import Example, FileBuilder
 from indoor_core.errors import InputError
 from indoor_core.registry import Registry

@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from hytra_jax.data.scans import Scans
+from hytra_jax.data.survey import Survey
 from hytra_jax.datasets.builder import DATASETS, SurveyBuilder
-from hytra_jax.scans import Scans
-from hytra_jax.survey import Survey
 from indoor_core.files import find_public_data
-from indoor_core.tables import read_table
+from indoor_core.io.tables.table import read_table
 
 _FILE = "wifi_localization.txt"
 _TRAIN_SHARE = 0.7

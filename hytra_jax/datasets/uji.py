@@ -8,12 +8,12 @@ import zipfile
 import zlib
 from pathlib import Path
 
+from hytra_jax.data.readers import survey_from_table
+from hytra_jax.data.survey import Survey
 from hytra_jax.datasets.builder import DATASETS, SurveyBuilder
-from hytra_jax.survey import Survey
-from hytra_jax.survey_files import survey_from_table
 from indoor_core.errors import InputError
 from indoor_core.files import cache_dir, find_public_data, staged
-from indoor_core.tables import read_table
+from indoor_core.io.tables.table import read_table
 
 _log = logging.getLogger(__name__)
 

@@ -14,6 +14,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Runs the demo."""
-    from indoor_app import demo
+    from indoor_app.demo import pipeline
 
-    demo.run(args.workdir, args.seed)
+    pipeline.run(args.workdir, args.seed)

@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> None:
     elif args.plan or args.cdf or args.each or args.align != "none":
         raise InputError("--align, --plan, --cdf and --each are for tracks, not for --model.")
     else:
-        from indoor_app.locator_scores import score_survey
+        from indoor_app.operations.locator_scores import score_survey
 
         scores = score_survey(args.estimate, args.model)
     print(json.dumps(scores, indent=1) if args.json else "\n".join(_lines(scores)))
@@ -48,7 +48,7 @@ def run(args: argparse.Namespace) -> None:
 
 def _score_tracks(args: argparse.Namespace) -> dict[str, Any]:
     import indoor_core
-    from indoor_app.truths import read_truths
+    from indoor_app.operations.truths import read_truths
 
     estimates = indoor_core.read_tracks(args.estimate)
     truths = read_truths(args.truth, {track.name for track in estimates})

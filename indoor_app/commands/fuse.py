@@ -64,8 +64,8 @@ def run(args: argparse.Namespace) -> None:
 def _read_pairs(
     fixes_path: str, odometry_path: str | None
 ) -> Sequence[tuple["Track", "Track | None"]]:
-    from indoor_core.metrics_alignment import pair_by_name
-    from indoor_core.track_files import read_tracks
+    from indoor_core.io.tracks import read_tracks
+    from indoor_core.metrics.alignment import pair_by_name
 
     fixes = read_tracks(fixes_path, simultaneous=True)
     if odometry_path is None:

@@ -33,7 +33,7 @@ def run(args: argparse.Namespace) -> None:
     import numpy as np
 
     import indoor_core
-    from fusion.routes import Router
+    from fusion.routing.router import Router
     from indoor_app.building import building_of_model, building_of_plans
 
     refuse_existing(args.out, args.overwrite)

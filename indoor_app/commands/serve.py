@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import platformdirs
 
 if TYPE_CHECKING:
-    from indoor_app.server.services import Services
+    from indoor_app.web.server.services import Services
 
 _log = logging.getLogger(__name__)
 
@@ -51,8 +51,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def _announce(args: argparse.Namespace, port: int, token: str | None) -> None:
     import segno
 
-    from indoor_app.server.access import TOKEN_PATH, is_loopback
-    from indoor_app.server.listening import reachable_as
+    from indoor_app.web.server.access import TOKEN_PATH, is_loopback
+    from indoor_app.web.server.listening import reachable_as
 
     scheme = "https" if args.cert else "http"
     base, *others = [f"{scheme}://{name}:{port}" for name in args.name + reachable_as(args.host)]
@@ -81,15 +81,15 @@ def _warm_up(services: "Services") -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Serves until interrupted. Standard output gets the address, and nothing else."""
-    from indoor_app.server import listening
+    from indoor_app.web.server import listening
 
     listening.check_certificate(args.cert, args.key)
     with listening.listen(args.host, args.port) as listener:
         import uvicorn
 
-        from indoor_app.server.app import create_app
-        from indoor_app.server.services import Services
-        from indoor_core.devices import one_thread_a_program
+        from indoor_app.web.app import create_app
+        from indoor_app.web.server.services import Services
+        from indoor_core.training.devices import one_thread_a_program
 
         one_thread_a_program()
         services = Services.load(args.data.absolute(), args.model and args.model.absolute())

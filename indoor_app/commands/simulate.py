@@ -51,9 +51,9 @@ def run(args: argparse.Namespace) -> None:
     """Writes the fixes."""
     import numpy as np
 
-    from indoor_app.truths import read_truths
+    from indoor_app.operations.truths import read_truths
+    from indoor_core.io.tracks import read_points
     from indoor_core.simulators.five_g import Network, simulate_fixes
-    from indoor_core.track_files import read_points
 
     refuse_existing(args.out, args.overwrite)
     if args.seed < 0:

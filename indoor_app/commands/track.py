@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _find(paths: list[Path]) -> list[Path]:
-    from indoor_core.recording_formats import find_recordings, side_tables
+    from indoor_core.io.recordings import find_recordings, side_tables
 
     by_name: dict[str, Path] = {}
     for path in paths:
@@ -46,7 +46,7 @@ def run(args: argparse.Namespace) -> None:
     """Writes `time, x, y, sigma, floor, trajectory` at 2 Hz."""
     import indoor_core
     from indoor_app import tracking
-    from indoor_core.devices import one_thread_a_program
+    from indoor_core.training.devices import one_thread_a_program
 
     refuse_existing(args.out, args.overwrite)
     refuse_existing(args.plot, args.overwrite)

@@ -23,6 +23,6 @@ def add_track_output(parser: argparse.ArgumentParser) -> None:
 
 def write_track_output(tracks: Sequence["Track"], args: argparse.Namespace) -> None:
     """Writes the tracks where and how those flags say."""
-    from indoor_core.track_files import write_tracks
+    from indoor_core.io.tracks import write_tracks
 
     write_tracks(tracks, args.out, file_format=args.format, crs=args.crs)

@@ -49,7 +49,7 @@ def run(args: argparse.Namespace) -> None:
         tie_to_run(args.workdir, args.plugin)
     with contextlib.ExitStack() as stack:
         if args.cluster or args.coordinator:
-            from indoor_core.cluster import joined
+            from indoor_core.training.cluster import joined
 
             stack.enter_context(joined(args.coordinator, args.processes, args.process_id))
         experiments.named(config.experiment).run(config, args.workdir)

@@ -26,7 +26,7 @@ def run(args: argparse.Namespace) -> None:
     import fusion
     import indoor_core
     import odometry_jax
-    from indoor_core.recording_formats import side_table
+    from indoor_core.io.recordings import side_table
 
     refuse_existing(args.out, args.overwrite)
     beside = side_table(args.recording, "waypoints")

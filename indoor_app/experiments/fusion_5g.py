@@ -14,15 +14,15 @@ from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
 import fusion
-from indoor_core import cluster
 from indoor_core.errors import InputError
 from indoor_core.files import write_json
-from indoor_core.metrics import error_cdf, error_statistics, radius_in_sigmas
-from indoor_core.runs import open_run
+from indoor_core.metrics.tracks import error_cdf, error_statistics, radius_in_sigmas
 from indoor_core.simulators.five_g import Measurements, Network, simulate_measurements
 from indoor_core.simulators.five_g_setups import read_setups
 from indoor_core.simulators.paths import rotate, simulate_odometry, simulate_paths
 from indoor_core.track import Track, interpolate
+from indoor_core.training import cluster
+from indoor_core.training.runs import open_run
 
 Paths = Float64[np.ndarray, "walk time 2"]
 _log = logging.getLogger(__name__)

@@ -11,20 +11,20 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from indoor_app.reports.odometry import Results, write_report
-from indoor_core import cluster
 from indoor_core.errors import InputError
 from indoor_core.files import read_json, write_json
 from indoor_core.model_folder import has_model
 from indoor_core.recording import Recording
-from indoor_core.runs import open_run
 from indoor_core.simulators.five_g import Network, simulate_fixes
 from indoor_core.track import Track
-from indoor_core.training import count_parameters
+from indoor_core.training import cluster
+from indoor_core.training.loop import count_parameters
+from indoor_core.training.runs import open_run
 from odometry_jax.datasets import Data, Entry, load_data
-from odometry_jax.labels import label_kind, labels_of
-from odometry_jax.scoring import Comparison, compare, summarise
-from odometry_jax.steps import count_steps, fit_stride
-from odometry_jax.training import Trained, run_training
+from odometry_jax.labels.displacements import label_kind, labels_of
+from odometry_jax.models.step_counter import count_steps, fit_stride
+from odometry_jax.training.metrics import Comparison, compare, summarise
+from odometry_jax.training.train import Trained, run_training
 
 _log = logging.getLogger(__name__)
 

@@ -15,15 +15,15 @@ from indoor_app.tracking.baseline import Classical
 from indoor_app.tracking.tracker import Tracker
 from indoor_app.tracking.training import TrainedVenue, train_venue
 from indoor_app.tracking.walks import marks_of, read_plans, read_walks
-from indoor_core import cluster
 from indoor_core.datasets import content_sha256
 from indoor_core.errors import InputError
 from indoor_core.files import find_public_data, write_json
-from indoor_core.metrics import evaluate_tracks
+from indoor_core.metrics.tracks import evaluate_tracks
 from indoor_core.model_folder import has_model
 from indoor_core.recording import Recording
-from indoor_core.runs import open_run
 from indoor_core.track import Track
+from indoor_core.training import cluster
+from indoor_core.training.runs import open_run
 
 _log = logging.getLogger(__name__)
 

@@ -10,16 +10,16 @@ from ml_collections import ConfigDict
 
 from hytra_jax.config import check_config
 from hytra_jax.datasets import Data, load_data
+from hytra_jax.inference.network_estimator import NetworkEstimator
 from hytra_jax.locator import Locator
-from hytra_jax.network_estimator import NetworkEstimator
-from hytra_jax.scores import compare, summarise
-from hytra_jax.training import Trained, train_locator
+from hytra_jax.training.metrics import compare, summarise
+from hytra_jax.training.train import Trained, train_locator
 from indoor_app.reports import wifi as report
-from indoor_core import cluster
 from indoor_core.files import write_json
+from indoor_core.io.tables.table import write_table
 from indoor_core.model_folder import has_model
-from indoor_core.runs import open_run
-from indoor_core.tables import write_table
+from indoor_core.training import cluster
+from indoor_core.training.runs import open_run
 
 _log = logging.getLogger(__name__)
 

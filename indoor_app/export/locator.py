@@ -7,11 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from hytra_jax.knn import unpack_scans
+from hytra_jax.data.scans import DOUBTFUL_DBM, SILENT_DBM, Scans, is_faint, is_heard
+from hytra_jax.inference.knn import unpack_scans
+from hytra_jax.inference.network_estimator import NetworkEstimator
+from hytra_jax.inference.out_of_distribution import Heard, reading_power
 from hytra_jax.locator import Locator
-from hytra_jax.network_estimator import NetworkEstimator
-from hytra_jax.scans import DOUBTFUL_DBM, SILENT_DBM, Scans, is_faint, is_heard
-from hytra_jax.strangers import Heard, reading_power
 from indoor_app.export import graphs
 from indoor_core.errors import InputError
 

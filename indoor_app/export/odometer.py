@@ -8,12 +8,12 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from indoor_app.export import graphs
+from indoor_core.padding import pad_to
 from indoor_core.recording import Imu
-from indoor_core.shapes import pad_to
 from indoor_core.simulators.gait import random_path, simulate_walk
 from odometry_jax import safeguards
-from odometry_jax.features import features_of
-from odometry_jax.networks import Motion
+from odometry_jax.imu.features import features_of
+from odometry_jax.models.base import Motion
 from odometry_jax.odometer import Odometer, live_block
 
 _COLUMNS = [f"{sensor}_{axis}" for sensor in ("acc", "gyro") for axis in "xyz"]

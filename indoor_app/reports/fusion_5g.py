@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from indoor_app.reports.page import Section, panels, write_page
 from indoor_core.files import staged
-from indoor_core.tables import write_table
+from indoor_core.io.tables.table import write_table
 
 Setting = dict[str, Any]
 _FACTORS = {"error_m": "error (m)", "rate_hz": "rate (Hz)", "users": "users"}

@@ -9,11 +9,11 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from indoor_app.reports.page import COLOURS, Section, learning_curves, panels, write_page
-from indoor_core.checkpoints import History
-from indoor_core.metrics import error_cdf
+from indoor_core.metrics.tracks import error_cdf
+from indoor_core.training.checkpoints import History
 from odometry_jax.datasets import Entry
-from odometry_jax.labels import MOVE_S, is_sparse, pooled
-from odometry_jax.scoring import Comparison
+from odometry_jax.labels.displacements import MOVE_S, is_sparse, pooled
+from odometry_jax.training.metrics import Comparison
 
 # Each method's comparisons, on the same recordings: the network, then its baselines.
 Results = Mapping[str, Sequence[tuple[Entry, Comparison]]]

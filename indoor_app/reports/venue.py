@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from indoor_app.reports.page import Section, learning_curves, panels, write_page
 from indoor_app.reports.plan_figures import tracks_figure
 from indoor_app.tracking.layout import Layout
-from indoor_core.checkpoints import History
 from indoor_core.track import Track
+from indoor_core.training.checkpoints import History
 
 _COLUMNS = {"score": "score (m)", "mean": "mean (m)", "median": "median (m)", "p95": "95% (m)"}
 _SHARES = {"floor_hit": "floor right (%)", "coverage95": "in 95% region (%)"}

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from hytra_jax.network_estimator import NetworkEstimator
-from hytra_jax.scores import summarise
-from hytra_jax.survey import LEVELS, label_key
-from hytra_jax.training import Trained
+from hytra_jax.data.survey import LEVELS, label_key
+from hytra_jax.inference.network_estimator import NetworkEstimator
+from hytra_jax.training.metrics import summarise
+from hytra_jax.training.train import Trained
 from indoor_app.reports.page import Section, learning_curves, panels, write_page
 from indoor_core.floors import floor_order
-from indoor_core.metrics import error_cdf
+from indoor_core.metrics.tracks import error_cdf
 
 _MOST_FLOORS, _MOST_NAMED_CLASSES, _MOST_COUNTED_CLASSES, _MOST_CLASSES = 24, 60, 16, 1000
 _MOST_POINTS = 3000

@@ -16,7 +16,13 @@ from indoor_app.sweeps.definition import Settings, Sweep, Trial
 from indoor_app.sweeps.trial import TrialJob
 from indoor_core.errors import InputError
 from indoor_core.files import read_json, write_json
-from indoor_core.runs import as_stored, first_difference, is_same_data, lock_workdir, new_workdir
+from indoor_core.training.runs import (
+    as_stored,
+    first_difference,
+    is_same_data,
+    lock_workdir,
+    new_workdir,
+)
 
 Result = dict[str, Any]
 

@@ -12,8 +12,8 @@ from indoor_app.sweeps.definition import Range, Trial
 from indoor_app.sweeps.folder import Folder
 from indoor_core.errors import InputError
 from indoor_core.files import staged
-from indoor_core.runs import is_same_data
-from indoor_core.tables import write_table
+from indoor_core.io.tables.table import write_table
+from indoor_core.training.runs import is_same_data
 
 
 def _settings(folder: Folder, candidate: int) -> dict[str, Any]:

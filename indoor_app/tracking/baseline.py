@@ -8,16 +8,16 @@ import numpy as np
 from scipy.linalg import solveh_banded
 
 from hytra_jax.config import default_config
-from hytra_jax.knn import Neighbours
-from hytra_jax.site import Site, Targets
-from hytra_jax.survey import Survey
-from hytra_jax.walk_scans import as_survey
+from hytra_jax.data.deduplicate import as_survey
+from hytra_jax.data.site import Site, Targets
+from hytra_jax.data.survey import Survey
+from hytra_jax.inference.knn import Neighbours
 from indoor_app.tracking.survey import labelled_scans
 from indoor_app.tracking.walks import marks_of
-from indoor_core.plane import as_complex, as_xy
+from indoor_core.geometry.plane import as_complex, as_xy
 from indoor_core.recording import Recording, Scan
 from indoor_core.track import Track
-from odometry_jax.steps import Stride, count_steps, fit_stride
+from odometry_jax.models.step_counter import Stride, count_steps, fit_stride
 
 _NEIGHBOURS, _MAX_AGE_S = 13, 5.0
 _FIX_SIGMA_M, _DRIFT_M2PS = 7.0, 0.5**2

@@ -6,19 +6,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fusion.particles import MatchSettings
-from hytra_jax.radio_map import RadioMap
-from hytra_jax.survey import Survey
+from fusion.particle.steps import MatchSettings
+from hytra_jax.data.survey import Survey
+from hytra_jax.radio_map.model import RadioMap
 from indoor_app.tracking.layout import Layout
 from indoor_app.tracking.survey import as_track
 from indoor_app.tracking.tracker import LEAST_SIGMA_M, SigmaScales, Tracker
 from indoor_app.tracking.walks import marks_of
 from indoor_core.errors import InputError
-from indoor_core.metrics import radius_in_sigmas
+from indoor_core.metrics.tracks import radius_in_sigmas
 from indoor_core.recording import Recording
 from indoor_core.track import Track
-from odometry_jax.headings import best_turn, common_heading_rad
-from odometry_jax.labels import labels_of, paired_moves
+from odometry_jax.labels.displacements import labels_of, paired_moves
+from odometry_jax.labels.headings import best_turn, common_heading_rad
 
 _log = logging.getLogger(__name__)
 _MOST_SCANS, _MOST_SECONDS = 1000, 2400.0

@@ -8,15 +8,15 @@ from typing import Self
 import numpy as np
 from jaxtyping import Float64, Int, UInt8
 
-from fusion.map_matching import make_walk_map
-from fusion.particles import COST_UNIT, WalkMap
-from hytra_jax.survey import label_key
+from fusion.particle.matcher import make_walk_map
+from fusion.particle.steps import COST_UNIT, WalkMap
+from hytra_jax.data.survey import label_key
 from indoor_core.errors import InputError
 from indoor_core.floors import floor_number, floor_order
-from indoor_core.lattice import Lattice
+from indoor_core.geometry.lattice import Lattice
 from indoor_core.model_folder import ModelPart
-from indoor_core.plan_areas import Area, areas_of
-from indoor_core.plan_zones import Grid, Plan, Zone, floor_shifts_m
+from indoor_core.plans.areas import Area, areas_of
+from indoor_core.plans.zones import Grid, Plan, Zone, floor_shifts_m
 from indoor_core.track import Track
 
 Floor = str | None

@@ -12,9 +12,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from jaxtyping import Float64
 
-from fusion.map_matching import Step
-from fusion.particles import Fix, Likelihood, Move
-from hytra_jax.walk_scans import FreshReadings
+from fusion.particle.matcher import Step
+from fusion.particle.steps import Fix, Likelihood, Move
+from hytra_jax.data.deduplicate import FreshReadings
 from indoor_app.tracking.layout import Layout
 from indoor_app.tracking.motion import HISTORY_S, LOOKAHEAD_S, STEP_S, Barometer, Odometry, Queue
 from indoor_app.tracking.start import Start

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float64
 
-from indoor_core.plane import as_complex, as_xy
+from indoor_core.geometry.plane import as_complex, as_xy
 from indoor_core.track import Track
 
 _FIRST_LEG_M = 2.0

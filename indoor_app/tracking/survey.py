@@ -8,8 +8,8 @@ import numpy as np
 from jaxtyping import Float64
 
 from fusion.ground_truth import bend_through_waypoints
-from hytra_jax.survey import Survey
-from hytra_jax.walk_scans import fresh_scans
+from hytra_jax.data.deduplicate import fresh_scans
+from hytra_jax.data.survey import Survey
 from indoor_app.tracking.layout import Layout
 from indoor_app.tracking.motion import height_m
 from indoor_app.tracking.walks import marks_of

@@ -8,10 +8,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from fusion.map_matching import PARTICLES, Estimates, MapMatcher, Step, match_walks
-from fusion.particles import Fix, MatchSettings
+from fusion.particle.matcher import PARTICLES, Estimates, MapMatcher, Step, match_walks
+from fusion.particle.steps import Fix, MatchSettings
 from hytra_jax.locator import Locator
-from hytra_jax.radio_map import RadioMap
+from hytra_jax.radio_map.model import RadioMap
 from indoor_app.tracking.layout import Layout
 from indoor_app.tracking.sensors import StepMaker
 from indoor_app.tracking.start import Start
@@ -21,7 +21,7 @@ from indoor_core.files import PathLike
 from indoor_core.model_folder import ModelPart, load_part, save_model
 from indoor_core.recording import Imu, Pressure, Recording, Scan
 from indoor_core.track import Track
-from odometry_jax.features import imu_of
+from odometry_jax.imu.features import imu_of
 from odometry_jax.odometer import PART_NAME as ODOMETER
 from odometry_jax.odometer import Odometer
 

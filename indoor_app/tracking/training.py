@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 from ml_collections import ConfigDict
 
-from fusion.map_matching import check_particles
+from fusion.particle.matcher import check_particles
 from hytra_jax.config import check_config
-from hytra_jax.holdout import Holdout
-from hytra_jax.radio_fit import fit_radio_map
-from hytra_jax.radio_map import RadioMap
-from hytra_jax.survey import Survey
-from hytra_jax.training import train_locator
+from hytra_jax.data.splits import Holdout
+from hytra_jax.data.survey import Survey
+from hytra_jax.radio_map.fit import fit_radio_map
+from hytra_jax.radio_map.model import RadioMap
+from hytra_jax.training.train import train_locator
 from indoor_app.tracking import calibration
 from indoor_app.tracking.layout import Floor, Layout
 from indoor_app.tracking.survey import (
@@ -30,12 +30,12 @@ from indoor_app.tracking.survey import (
 from indoor_app.tracking.tracker import Tracker
 from indoor_app.tracking.walks import marks_of, require_floors
 from indoor_app.tracking.wifi import Wifi
-from indoor_core.checkpoints import History
 from indoor_core.errors import InputError
-from indoor_core.plan_zones import Plan
+from indoor_core.plans.zones import Plan
 from indoor_core.recording import Recording
+from indoor_core.training.checkpoints import History
 from odometry_jax.odometer import Odometer
-from odometry_jax.training import run_training
+from odometry_jax.training.train import run_training
 
 _log = logging.getLogger(__name__)
 _MEASURED_STOREY_SPREAD = 0.1

@@ -7,15 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from hytra_jax.survey import label_key
+from hytra_jax.data.survey import label_key
 from indoor_app.tracking.layout import Floor, floors_of
 from indoor_core.errors import InputError
 from indoor_core.files import PathLike
 from indoor_core.floors import bare_floor, floor_number
-from indoor_core.plan_files import find_plans, read_plan
-from indoor_core.plan_zones import Plan
+from indoor_core.io.recordings import find_recordings, read_recording
+from indoor_core.plans.readers import find_plans, read_plan
+from indoor_core.plans.zones import Plan
 from indoor_core.recording import Recording
-from indoor_core.recording_formats import find_recordings, read_recording
 from indoor_core.track import Track
 
 _log = logging.getLogger(__name__)

@@ -10,10 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from hytra_jax.data.scans import Scans, is_foreign, is_heard
+from hytra_jax.data.site import SAME_FLOOR_M, apart_by_floor
 from hytra_jax.locator import Locator
-from hytra_jax.radio_map import RadioMap
-from hytra_jax.scans import Scans, is_foreign, is_heard
-from hytra_jax.site import SAME_FLOOR_M, apart_by_floor
+from hytra_jax.radio_map.model import RadioMap
 from indoor_app.tracking.layout import Layout
 from indoor_core.errors import InputError
 from indoor_core.recording import Scan

@@ -8,8 +8,8 @@ import re
 
 from indoor_core.errors import InputError
 from indoor_core.files import PathLike
+from indoor_core.io.tables.table import read_table
 from indoor_core.simulators.five_g import Network
-from indoor_core.tables import read_table
 
 _log = logging.getLogger(__name__)
 MAX_SETUPS = 100

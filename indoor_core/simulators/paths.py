@@ -3,7 +3,7 @@
 import numpy as np
 from jaxtyping import Float64
 
-from indoor_core.plane import as_xy
+from indoor_core.geometry.plane import as_xy
 
 
 def simulate_paths(

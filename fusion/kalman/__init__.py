@@ -1,0 +1,1 @@
+"""Linear Kalman filters and smoothers, over batches of trajectories."""

@@ -1,0 +1,1 @@
+"""The particle filter and smoother behind `track`, on a floor plan."""

@@ -1,0 +1,1 @@
+"""Scans, surveys and their labels: reading, splitting and augmenting them."""

@@ -1,0 +1,1 @@
+"""From scans to calibrated estimates, by a network, nearest neighbours or a forest."""

@@ -1,0 +1,40 @@
+"""What any method of locating must give, so that all of them can sit behind one Locator."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from jaxtyping import Float32, Int32
+
+from hytra_jax.data.scans import Scans
+from indoor_core.model_folder import Arrays
+
+
+class Estimate(NamedTuple):
+    """Uncalibrated answers, as indices into the site and metres from its origin.
+
+    Attributes:
+        floor: The floor, which also fixes the building.
+        room: A room on that floor, or -1 if it has none.
+        xy_m: A position on that floor, or NaN if it has no places.
+        spread_m: The method's own idea of its error, per axis.
+        probability: Its own idea of the chance that floor and room are right.
+    """
+
+    floor: Int32[np.ndarray, " scan"]
+    room: Int32[np.ndarray, " scan"]
+    xy_m: Float32[np.ndarray, "scan 2"]
+    spread_m: Float32[np.ndarray, " scan"]
+    probability: Float32[np.ndarray, " scan"]
+
+
+class Estimator(Protocol):
+    """A trained method. Its scans are already numbered by the site's access points."""
+
+    def estimate(self, scans: Scans) -> Estimate:
+        """One answer a scan; that for an empty scan is ignored."""
+
+    def place_log_probability(self, scans: Scans) -> Float32[np.ndarray, "scan place"]:
+        """The distribution over all the site's places."""
+
+    def arrays(self) -> Arrays:
+        """What a model folder must keep."""

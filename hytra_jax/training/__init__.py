@@ -1,0 +1,1 @@
+"""Fitting, fine-tuning and scoring a locator."""

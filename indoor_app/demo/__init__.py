@@ -1,0 +1,1 @@
+"""The demo: a simulated site, and the whole pipeline run on it."""

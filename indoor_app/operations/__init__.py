@@ -1,0 +1,1 @@
+"""What the commands and the workbench do, as functions from files to results."""

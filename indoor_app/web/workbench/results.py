@@ -1,0 +1,25 @@
+"""The last comparison, and the titles that its table, charts and figures share."""
+
+from typing import Any
+
+from indoor_app.web.workbench.project import Project
+from indoor_core.files import read_json
+
+# A chart's key in each row of the comparison: its title, and those of x and y.
+CHARTS = {
+    "cdf": ("Distribution of the error", "error (m)", "rows within it (%)"),
+    "time": ("Error over time", "time from the start (s)", "error (m)"),
+}
+METRES = {"mean": "Mean", "median": "Median", "p75": "75%", "p95": "95%", "max": "Max"}
+METRES |= {"ate": "ATE", "rte": "RTE"}
+SHARES = {"point_in_polygon": "Right polygon", "floor_hit": "Right floor"}
+SHARES |= {"coverage95": "In 95% region"}
+
+
+def read_comparison(project: Project) -> dict[str, Any] | None:
+    """None if there is none, or if something in it has been removed since."""
+    if not (path := project.root / "comparison.json").is_file():
+        return None
+    comparison = read_json(path)
+    present = {item.id for item in project.read().of()}
+    return comparison if present.issuperset(comparison["inputs"]) else None

@@ -1,0 +1,62 @@
+"""L5IN folders with one table a sensor: those of IPIN 2021, and those of the L5IN+ web app."""
+
+from pathlib import Path
+
+from indoor_core.errors import InputError
+from indoor_core.io.recordings.candidate import Candidate
+from indoor_core.io.recordings.streams import Stream, make_imu, make_pressure
+from indoor_core.io.recordings.waypoints import timed_waypoints
+from indoor_core.io.tables.table import read_table
+from indoor_core.io.tracks import read_track
+from indoor_core.recording import Recording
+
+
+def _files(folder: Path, sensor: str) -> list[Path]:
+    return sorted([*folder.glob(f"{sensor}.csv"), *folder.glob(f"sensors/{sensor}/*.csv")])
+
+
+def locate(candidate: Candidate) -> Path | None:
+    """The walk's folder, given that or the accelerometer's file in it."""
+    folder = candidate.path
+    if folder.name == "acc.csv":
+        folder = folder.parent
+    elif folder.match("sensors/acc/*.csv"):
+        folder = folder.parents[2]
+    return folder if folder.is_dir() and _files(folder, "acc") and _files(folder, "gyr") else None
+
+
+def read(path: Path, labels: bool) -> Recording:
+    """Reads one walk. The simulated fixes in these folders are not part of it."""
+
+    def stream(sensor: str, axes: str = "xyz") -> Stream | None:
+        file = _only(_files(path, sensor))
+        if file is None:
+            return None
+        table = read_table(file)
+        if len(table.columns) <= len(axes):
+            raise InputError(f"{file} needs {len(axes) + 1} columns, the first of them the time.")
+        time, *rest = table.columns
+        return Stream.of(
+            table, time, [table.find(a) or b for a, b in zip(axes, rest, strict=False)]
+        )
+
+    imu = make_imu(path, stream("acc"), stream("gyr"), stream("mag"))
+    waypoints = truth = None
+    if labels:
+        if file := _only([*path.glob("ref.csv"), *path.glob("waypoints/*.csv")]):
+            waypoints = timed_waypoints(file)
+        if file := _only([*path.glob("groundtruth/*.csv"), *_ipin_truth(path.resolve())]):
+            truth = read_track(file)
+    pressure = make_pressure(path, stream("bar", "p"))
+    return Recording(path.name, imu, pressure=pressure, waypoints=waypoints, truth=truth)
+
+
+def _ipin_truth(folder: Path) -> list[Path]:
+    name = f"groundtruth{folder.name.lower().removesuffix('experiment')}.csv"
+    return [file for file in folder.parent.parent.glob("*.csv") if file.name.lower() == name]
+
+
+def _only(files: list[Path]) -> Path | None:
+    if len(files) > 1:
+        raise InputError(f"{files[0]} and {files[1]} are rivals. Keep one walk in a folder.")
+    return files[0] if files else None

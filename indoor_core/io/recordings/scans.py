@@ -1,0 +1,92 @@
+"""Gathers WiFi readings, one a row, into scans."""
+
+import itertools
+import logging
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float64, Shaped
+
+from indoor_core.errors import InputError
+from indoor_core.io.scan_rows import fill_down, group_readings
+from indoor_core.io.tables.table import Column, Table
+from indoor_core.io.tracks import TIME
+from indoor_core.recording import Scan
+
+SCAN = ("scan", "scan_id", "scan_number", "snapshot")
+BSSID = ("bssid", "mac", "mac_address")
+RSS = ("rssi", "rss", "signal_strength", "signal", "dbm", "level")
+_NOT_HEARD = 100
+_log = logging.getLogger(__name__)
+
+
+def make_scans(
+    name: object,
+    time_s: Float64[np.ndarray, " reading"],
+    bssids: Shaped[np.ndarray, " reading"],
+    rss_dbm: Float64[np.ndarray, " reading"],
+    last_seen_s: Float64[np.ndarray, " reading"] | None = None,
+) -> tuple[Scan, ...]:
+    """One scan for each distinct time, in order; it is empty if none of its readings is in dBm."""
+    codes, distinct = pd.factorize(bssids)
+    timed = ~np.isnan(time_s)
+    heard = (rss_dbm < 0) & (codes >= 0) & timed
+    wrong = np.count_nonzero((rss_dbm >= 0) & (rss_dbm != _NOT_HEARD))
+    if wrong and not heard.any():
+        raise InputError(f"{name}: no signal strength is negative. Give them in dBm, such as -61.")
+    if wrong:
+        _log.info("%s: left out %d WiFi readings that are not in dBm.", name, wrong)
+    # Of two readings of one access point in a scan, the fresher or stronger comes last and stays.
+    keys = (rss_dbm, time_s) if last_seen_s is None else (rss_dbm, last_seen_s, time_s)
+    order = np.lexsort(keys)
+    order = order[heard[order]]
+    scan_s = np.unique(time_s[timed])
+    edges = np.append(np.searchsorted(time_s[order], scan_s), len(order)).tolist()
+    names = np.array([bssid.strip().lower() for bssid in distinct], object)[codes[order]].tolist()
+
+    def by_scan(values: np.ndarray) -> list[dict[str, float]]:
+        pairs = zip(names, values[order].tolist(), strict=True)
+        return [dict(itertools.islice(pairs, b - a)) for a, b in itertools.pairwise(edges)]
+
+    if last_seen_s is None:
+        return tuple(map(Scan, scan_s.tolist(), by_scan(rss_dbm)))
+    seen_s = np.where(np.isnan(last_seen_s), time_s, last_seen_s)
+    return tuple(map(Scan, scan_s.tolist(), by_scan(rss_dbm), by_scan(seen_s)))
+
+
+def readings_of(
+    table: Table, bssid: Column, rss: Column
+) -> tuple[Shaped[np.ndarray, " row"], Float64[np.ndarray, " row"]]:
+    """Each row's access point and signal strength. A row with neither is an empty scan."""
+    bssids, rss_dbm = table.labels(bssid), table.numbers(rss, "dbm")
+    if (rss_dbm < 0).any() and pd.isna(bssids).all():
+        raise table.error(int((rss_dbm < 0).argmax()), bssid, "no reading names its access point")
+    return bssids, rss_dbm
+
+
+def read_scans(table: Table) -> tuple[Scan, ...]:
+    """Reads `time, bssid, rssi`, and optionally `scan` and `last_seen`."""
+    time, bssid, rss = table.require(*TIME), table.require(*BSSID), table.require(*RSS)
+    keys = pd.DataFrame({"time": table.times_s(time)})
+    if (named := table.find(*SCAN)) is not None:
+        keys["scan"] = pd.Categorical(table.labels(named))
+    keys = fill_down(keys)
+    if (empty := keys["time"].isna()).any():
+        raise table.error(int(empty.argmax()), time, "the time is empty")
+    bssids, rss_dbm = readings_of(table, bssid, rss)
+    scan = group_readings(keys, pd.factorize(bssids)[0], rss_dbm)
+    time_s = keys["time"].groupby(scan).transform("min").to_numpy()
+    seen = table.find("last_seen")
+    seen_s = None if seen is None else table.times_s(seen)
+    return make_scans(table.name, time_s, bssids, rss_dbm, seen_s)
+
+
+def scans_frame(scans: tuple[Scan, ...]) -> pd.DataFrame:
+    """The table that `read_scans` reads. An empty scan is a row without an access point."""
+    rows = [
+        (number, scan.time_s, bssid, rss_dbm, (scan.last_seen_s or {}).get(bssid, np.nan))
+        for number, scan in enumerate(scans)
+        for bssid, rss_dbm in scan.rss_dbm.items() or [("", np.nan)]
+    ]
+    frame = pd.DataFrame(rows, columns=["scan", "time", "bssid", "rssi", "last_seen"])
+    return frame.drop(columns="last_seen") if frame["last_seen"].isna().all() else frame

@@ -1,0 +1,1 @@
+"""Pairing an estimate with its truth, and scoring it."""

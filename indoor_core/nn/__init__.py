@@ -1,0 +1,1 @@
+"""Network blocks that WiFi and odometry share."""

@@ -1,0 +1,1 @@
+"""Floor plans: their files, their named areas, and the zones that a walker meets."""

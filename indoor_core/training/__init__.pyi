@@ -1,0 +1,2 @@
+from .loop import Task as Task
+from .loop import fit as fit

@@ -1,0 +1,1 @@
+"""What odometry learns from: displacements between known positions, in the map's frame."""

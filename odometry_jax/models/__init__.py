@@ -1,0 +1,1 @@
+"""The velocity networks, and the step counter that is their baseline."""
