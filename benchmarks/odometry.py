@@ -17,7 +17,7 @@ from indoor_core import Recording, Track, evaluate_tracks, read_recording
 from indoor_core.files import find_public_data
 from odometry_jax import Odometer, Stride, count_steps
 from odometry_jax.config import default_data_config
-from odometry_jax.datasets import Data, Entry, load_data
+from odometry_jax.datasets import Entry, WalkSplits, load_data
 from odometry_jax.labels.displacements import thinned
 from odometry_jax.labels.headings import steered_by_truth
 from odometry_jax.training.metrics import summarise
@@ -26,7 +26,7 @@ CONFIG = "configs/odometry.py"
 _FIXES_LEAD_S = 1.85  # Fitted against the truth of this same walk.
 
 
-def _load(*sets: str) -> Data:
+def _load(*sets: str) -> WalkSplits:
     options = default_data_config()
     options.sets = sets
     return load_data(options)

@@ -34,7 +34,7 @@ _BEAM = 200
 _log = logging.getLogger(__name__)
 
 
-class _Walk(NamedTuple):
+class _DeadReckoning(NamedTuple):
     """Dead reckoning, with the distance walked: an increasing measure of how far it may be off."""
 
     time_s: Float64[np.ndarray, " time"]
@@ -42,16 +42,16 @@ class _Walk(NamedTuple):
     walked_m: Float64[np.ndarray, " time"]
 
     @classmethod
-    def of(cls, odometry: Track) -> "_Walk":
+    def of(cls, odometry: Track) -> "_DeadReckoning":
         place_m, step_s = as_complex(odometry.xy_m), np.diff(odometry.time_s)
         gap = step_s > max(1.0, 5 * np.median(step_s))
         step_m = np.abs(np.diff(place_m)) + step_s * np.where(gap, _GAP_M_PER_S, _IDLE_M_PER_S)
         return cls(odometry.time_s, place_m, np.r_[0.0, np.cumsum(step_m)])
 
-    def at(self, time_s: Float64[np.ndarray, " new"]) -> "_Walk":
+    def at(self, time_s: Float64[np.ndarray, " new"]) -> "_DeadReckoning":
         overhang_s = time_s - np.clip(time_s, self.time_s[0], self.time_s[-1])
         walked_m = np.interp(time_s, self.time_s, self.walked_m) + overhang_s * _IDLE_M_PER_S
-        return _Walk(time_s, np.interp(time_s, self.time_s, self.place_m), walked_m)
+        return _DeadReckoning(time_s, np.interp(time_s, self.time_s, self.place_m), walked_m)
 
 
 def bend_through_waypoints(odometry: Track, waypoints: Track, check_frame: bool = False) -> Track:
@@ -69,7 +69,7 @@ def bend_through_waypoints(odometry: Track, waypoints: Track, check_frame: bool 
     inside = (odometry.time_s > waypoints.time_s[0]) & (odometry.time_s < waypoints.time_s[-1])
     # A row that differs from a waypoint's time only by rounding would show as a repeat.
     apart = ~np.isin(odometry.time_s.round(4), waypoints.time_s.round(4))
-    whole = _Walk.of(odometry)
+    whole = _DeadReckoning.of(odometry)
     walk = whole.at(np.union1d(odometry.time_s[inside & apart], waypoints.time_s))
     marks, surveyed_m = whole.at(waypoints.time_s), as_complex(waypoints.xy_m)
     if check_frame:
@@ -103,7 +103,7 @@ def _within(waypoints: Track, odometry: Track) -> Track:
     return kept
 
 
-def _check_frame(marks: _Walk, surveyed_m: Complex[np.ndarray, " mark"]) -> None:
+def _check_frame(marks: _DeadReckoning, surveyed_m: Complex[np.ndarray, " mark"]) -> None:
     """Any walk can be bent through waypoints in pixels or centimetres, but it is no truth."""
     reckoned_m, true_m = np.diff(marks.place_m), np.diff(surveyed_m)
     length_m, duration_s = np.abs(true_m).sum(), np.ptp(marks.time_s)
@@ -126,7 +126,7 @@ def _check_frame(marks: _Walk, surveyed_m: Complex[np.ndarray, " mark"]) -> None
 
 
 def _leg_gains(
-    marks: _Walk, surveyed_m: Complex[np.ndarray, " mark"]
+    marks: _DeadReckoning, surveyed_m: Complex[np.ndarray, " mark"]
 ) -> Complex[np.ndarray, " leg"]:
     """Smooths each leg's turn and log scale as random walks, weighing legs by what they show."""
     reckoned_m, true_m = np.diff(marks.place_m), np.diff(surveyed_m)
@@ -164,7 +164,7 @@ def time_waypoints(odometry: Track, waypoints: Track) -> Track:
             f"Waypoint {timed[backwards.argmax() + 1] + 1} is not later than the one before it."
             " List the waypoints in the order walked, on the recording's clock."
         )
-    walk, surveyed_m = _Walk.of(odometry), as_complex(waypoints.xy_m)
+    walk, surveyed_m = _DeadReckoning.of(odometry), as_complex(waypoints.xy_m)
     for first, last in itertools.pairwise(timed.tolist()):
         if last - first > 1:
             grid = _search_grid(walk, time_s[first], time_s[last], legs=last - first)
@@ -173,7 +173,7 @@ def time_waypoints(odometry: Track, waypoints: Track) -> Track:
     return dataclasses.replace(waypoints, time_s=time_s)
 
 
-def _search_grid(walk: _Walk, start_s: float, end_s: float, legs: int) -> _Walk:
+def _search_grid(walk: _DeadReckoning, start_s: float, end_s: float, legs: int) -> _DeadReckoning:
     """The moments at which a waypoint may lie, evenly spaced by distance walked."""
     part = walk.at(
         np.r_[start_s, walk.time_s[(walk.time_s > start_s) & (walk.time_s < end_s)], end_s]
@@ -183,7 +183,7 @@ def _search_grid(walk: _Walk, start_s: float, end_s: float, legs: int) -> _Walk:
     return walk.at(np.interp(walked_m, part.walked_m, part.time_s))
 
 
-def _match(grid: _Walk, surveyed_m: Complex[np.ndarray, " mark"]) -> np.ndarray:
+def _match(grid: _DeadReckoning, surveyed_m: Complex[np.ndarray, " mark"]) -> np.ndarray:
     """The row of each waypoint, by a beam search in which each path filters its own gain."""
     count, legs = len(grid.time_s), len(surveyed_m) - 1
     step_m = np.ptp(grid.walked_m) / (count - 1)

@@ -40,7 +40,7 @@ class Entry(NamedTuple):
 Splits = dict[str, list[Entry]]
 
 
-class Data(NamedTuple):
+class WalkSplits(NamedTuple):
     """What a config's data sets hold, and hashes of it. `test` may be empty."""
 
     title: str
@@ -228,7 +228,7 @@ def _hashes(entries: list[Entry]) -> str:
     return f"{exact.hexdigest()}|{rough.hexdigest()}"
 
 
-def load_data(options: ConfigDict) -> Data:
+def load_data(options: ConfigDict) -> WalkSplits:
     """The user's `path`, else the `sets`; and the training splits of `mix_with`."""
     if options.split_by not in ("recording", "person"):
         raise InputError(f"data.split_by is recording or person, not {options.split_by!r}.")
@@ -253,4 +253,4 @@ def load_data(options: ConfigDict) -> Data:
     if options.test_path:
         test = _own(options.test_path, "recording")
     _refuse_shared_walks(train, test)
-    return Data(" + ".join(names), train, test, _hashes([*train, *test]))
+    return WalkSplits(" + ".join(names), train, test, _hashes([*train, *test]))

@@ -10,8 +10,8 @@ from jaxtyping import Array, ArrayLike, Float
 
 from fusion.kalman import factored
 from fusion.kalman.linear import (
+    KalmanStep,
     Posterior,
-    Step,
     as_observations,
     infer,
     keeping_float64,
@@ -86,10 +86,10 @@ def _solve(
     noise = factored.Spread(identity.tolist(), [jnp.tile(process_m2, axes)] * size)
     variances = [jnp.tile(observation_m2, axes)] * size
 
-    def describe(now: tuple[Array, Array]) -> Step:
+    def describe(now: tuple[Array, Array]) -> KalmanStep:
         moves, values = now[0], list(now[1])
         present = [~jnp.isnan(value) for value in values]
-        return Step(moves, transition, noise, None, noise.rows, values, variances, present)
+        return KalmanStep(moves, transition, noise, None, noise.rows, values, variances, present)
 
     folded = observations.astype(dtype).transpose(1, 2, 0).reshape(length, size, -1)
     inputs = jnp.arange(length) > 0, folded

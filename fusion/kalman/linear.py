@@ -86,7 +86,7 @@ def keeping_float64(function: Callable[..., Any], data: Any) -> Callable[..., An
     return call
 
 
-class Step(NamedTuple):
+class KalmanStep(NamedTuple):
     """One time step: the move that leads into it, then observations with independent noise."""
 
     moves: Bool[Array, "*batch"]
@@ -99,7 +99,7 @@ class Step(NamedTuple):
     present: Vector
 
 
-def filter_step(state: Gaussian, step: Step) -> tuple[Gaussian, Float[Array, "*batch"]]:
+def filter_step(state: Gaussian, step: KalmanStep) -> tuple[Gaussian, Float[Array, "*batch"]]:
     """Predicts, then takes in the observations one by one."""
     moved = factored.predict(state, step.transition, step.noise, step.control)
     state, log_density = choose(step.moves, moved, state), jnp.zeros_like(state.diagonal[0])
@@ -110,7 +110,7 @@ def filter_step(state: Gaussian, step: Step) -> tuple[Gaussian, Float[Array, "*b
 
 
 def infer(
-    initial: Gaussian, inputs: Any, describe: Callable[[Any], Step], smooth: bool, scan: Any
+    initial: Gaussian, inputs: Any, describe: Callable[[Any], KalmanStep], smooth: bool, scan: Any
 ) -> tuple[Float[Array, "time state batch"], Float[Array, " batch"], Matrix]:
     """Scans over time-major `inputs`, a slice of which `describe` turns into a Step.
 
@@ -208,7 +208,7 @@ def _solve(
         else:
             varying[name] = array
 
-    def describe(now: tuple[Array, Array, dict[str, Array]]) -> Step:
+    def describe(now: tuple[Array, Array, dict[str, Array]]) -> KalmanStep:
         index, values, fields = now[0], _lists(now[1], 1), fixed | now[2]
         alive = True if lengths is None else _lists(index < lengths, 0)
         moves = alive & (index > 0)
@@ -227,7 +227,7 @@ def _solve(
         noise = factored.factor([], entries("process_cov", 2)).spread
         control = entries("control", 1) if "control" in fields else None
         transition = entries("transition", 2)
-        return Step(moves, transition, noise, control, rows, values, variances, present)
+        return KalmanStep(moves, transition, noise, control, rows, values, variances, present)
 
     initial = factored.factor(_lists(fixed["initial_mean"], 1), _lists(fixed["initial_cov"], 2))
     inputs = jnp.arange(length), jnp.moveaxis(observations, 0, -1), varying

@@ -15,6 +15,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, UInt8
 
 from indoor_core.geometry.lattice import Lattice
+from indoor_core.geometry.median import geometric_median
 
 COST_UNIT = 1 / 16  # Nats for each count of `WalkMap.cost`.
 NEWBORN_EVERY = 32
@@ -129,7 +130,7 @@ class Fix(NamedTuple):
     offset_m: Float[np.ndarray, " 2"]
 
 
-class Noise(NamedTuple):
+class RandomPool(NamedTuple):
     """Random numbers drawn once. A step reads them from new offsets, at next to no cost."""
 
     normal: Float[Array, " number"]
@@ -137,15 +138,15 @@ class Noise(NamedTuple):
 
 
 @functools.cache
-def noise_for(count: int) -> Noise:
+def noise_for(count: int) -> RandomPool:
     """Enough for `count` particles and offsets below 15 `count`."""
     rng = np.random.default_rng(0)
     draws = rng.standard_normal(16 * count, np.float32), rng.random(16 * count, np.float32)
-    return Noise(*map(jax.device_put, draws))
+    return RandomPool(*map(jax.device_put, draws))
 
 
-class _Dice:
-    def __init__(self, noise: Noise, offsets: Int[Array, " draw"], count: int) -> None:
+class _Sampler:
+    def __init__(self, noise: RandomPool, offsets: Int[Array, " draw"], count: int) -> None:
         self._noise, self._offsets, self._count = noise, iter(offsets), count
 
     def normal(self) -> Float[Array, " particle"]:
@@ -197,7 +198,7 @@ def _forget(value: Array, kept: Array, spread: float, normal: Array) -> Array:
 
 
 def _walk(
-    cloud: Particles, move: Move, walk_map: WalkMap, settings: MatchSettings, dice: _Dice
+    cloud: Particles, move: Move, walk_map: WalkMap, settings: MatchSettings, dice: _Sampler
 ) -> Particles:
     length_m = jnp.hypot(*move.xy_m)
     # A standing phone's heading drifts too, and an unwatched one may be turned any way.
@@ -238,7 +239,7 @@ def _walk(
 
 
 def _change_floor(
-    cloud: Particles, move: Move, walk_map: WalkMap, settings: MatchSettings, dice: _Dice
+    cloud: Particles, move: Move, walk_map: WalkMap, settings: MatchSettings, dice: _Sampler
 ) -> Particles:
     has_barometer, top = ~jnp.isnan(move.rise_m), len(walk_map.height_m) - 1
     level_s = move.duration_s * (1 - move.climbing)
@@ -267,12 +268,12 @@ def advance(
     move: Move,
     walk_map: WalkMap,
     settings: MatchSettings,
-    noise: Noise,
+    noise: RandomPool,
     offsets: Int[Array, " draw"],
 ) -> tuple[Particles, Int[Array, " particle"]]:
     """Resamples if the weights are uneven, then moves. Also returns each particle's parent."""
     count = len(cloud.floor)
-    dice = _Dice(noise, offsets, count)
+    dice = _Sampler(noise, offsets, count)
     start, weight = dice.uniform()[0], jnp.exp(settings.flatten * cloud.log_weight)
     cloud, parent = jax.lax.cond(
         weight.sum() ** 2 < 0.7 * count * (weight**2).sum(),
@@ -309,7 +310,7 @@ def _born(
     seen: Likelihood | Fix,
     walk_map: WalkMap,
     settings: MatchSettings,
-    dice: _Dice,
+    dice: _Sampler,
     count: int,
     first: bool = False,
 ) -> Particles:
@@ -355,12 +356,12 @@ def begin(
     seen: Likelihood | Fix,
     walk_map: WalkMap,
     settings: MatchSettings,
-    noise: Noise,
+    noise: RandomPool,
     offsets: Int[Array, " draw"],
     count: int,
 ) -> Particles:
     """The cloud after the first observation."""
-    cloud = _born(seen, walk_map, settings, _Dice(noise, offsets, count), count, first=True)
+    cloud = _born(seen, walk_map, settings, _Sampler(noise, offsets, count), count, first=True)
     return _normalised(_weighed(cloud, seen, walk_map.lattice))
 
 
@@ -370,12 +371,12 @@ def observe(
     seen: Likelihood | Fix,
     walk_map: WalkMap,
     settings: MatchSettings,
-    noise: Noise,
+    noise: RandomPool,
     offsets: Int[Array, " draw"],
 ) -> Particles:
     """Weighs the cloud. The lightest of each few gives way to a newborn, in case it is lost."""
     count = len(cloud.floor) // NEWBORN_EVERY
-    newborn = _born(seen, walk_map, settings, _Dice(noise, offsets, count), count)
+    newborn = _born(seen, walk_map, settings, _Sampler(noise, offsets, count), count)
     newborn = newborn._replace(log_weight=newborn.log_weight + jnp.log(settings.lost))
     # Weighed first, or last time's newborns would give way just as they are proved right.
     cloud, newborn = (_weighed(part, seen, walk_map.lattice) for part in (cloud, newborn))
@@ -392,10 +393,7 @@ def summarise(
 ) -> Float[Array, " 4"]:
     """The centre's x and y, the spread about it per axis, and the likeliest floor."""
     weight = jax.nn.softmax(log_weight)
-    centre_m = (xy_m * weight).sum(axis=1)
-    for _ in range(3):  # Towards the geometric median, which has the least expected error.
-        pull = weight * jax.lax.rsqrt(((xy_m - centre_m[:, None]) ** 2).sum(axis=0) + 1)
-        centre_m = (xy_m * pull).sum(axis=1) / pull.sum()
-    sigma_m = jnp.sqrt((weight * (xy_m - centre_m[:, None]) ** 2).sum() / 2)
+    centre_m, variance_m2 = geometric_median(xy_m, weight, softness_m=1.0)
+    sigma_m = jnp.sqrt(variance_m2)
     on_floor: Bool[Array, "floor particle"] = floor == np.arange(floors)[:, None]
     return jnp.array([*centre_m, sigma_m, (on_floor * weight).sum(axis=1).argmax()])

@@ -71,7 +71,7 @@ class Spots(NamedTuple):
         return cls(at, part.real.astype(int), floor.real.astype(int))
 
 
-class Network:
+class BuildingGraph:
     """All floors as one graph. Its nodes are the corners, and then the ways' entries."""
 
     def __init__(self, storeys: Sequence[Storey], step_free: bool) -> None:

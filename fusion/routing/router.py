@@ -12,7 +12,7 @@ import numpy as np
 import shapely
 from jaxtyping import Float64
 
-from fusion.routing.graph import Network, Spots, Storey
+from fusion.routing.graph import BuildingGraph, Spots, Storey
 from fusion.routing.visibility import FloorGraph
 from indoor_core.errors import InputError
 from indoor_core.plans.areas import Area
@@ -68,7 +68,7 @@ class Router:
 
     def __init__(self, storeys: Sequence[Storey]) -> None:
         self.storeys = storeys
-        self._network = functools.cache(functools.partial(Network, storeys))
+        self._network = functools.cache(functools.partial(BuildingGraph, storeys))
         self._lock = threading.Lock()  # Prepared geometries build their indices on first use.
 
     def route(self, start: str, end: str, step_free: bool = False) -> Route:
@@ -138,7 +138,7 @@ class Router:
         raise InputError(f"No place is called {text!r}. {remedy}")
 
     def _spots(
-        self, network: Network, text: str, places: list[tuple[int, shapely.Geometry]]
+        self, network: BuildingGraph, text: str, places: list[tuple[int, shapely.Geometry]]
     ) -> Spots:
         rows = []
         for number, shape in places:

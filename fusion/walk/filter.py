@@ -10,7 +10,7 @@ from fusion.kalman import factored
 from fusion.kalman.factored import Gaussian, Spread, choose
 from fusion.kalman.loop import take
 from fusion.walk.model import JUMP_GAIN, JUMP_M2, FixStep, unknown_state
-from indoor_core.metrics.tracks import radius_in_sigmas
+from indoor_core.metrics.coverage import radius_in_sigmas
 
 # A bias that outlasts the walk cannot be seen in it. Where errors are seen to persist, this
 # multiple of their variance is taken to persist for good.

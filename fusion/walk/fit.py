@@ -18,7 +18,7 @@ from fusion.walk.model import (
     FixStep,
     Levels,
     Reading,
-    Walk,
+    WalkInputs,
     given_or_default,
     roughness_of,
 )
@@ -56,7 +56,7 @@ class Fit(NamedTuple):
 class _Sample(NamedTuple):
     """The part of a walk that the fit sees. Each row is the mean of `averaged` fixes."""
 
-    walk: Walk
+    walk: WalkInputs
     slot: np.ndarray
     time_s: np.ndarray
     xy_m: np.ndarray
@@ -72,7 +72,7 @@ class _Sample(NamedTuple):
         return reading, self.averaged[rows]
 
 
-def _sample(walk: Walk, offset_s: float) -> _Sample:
+def _sample(walk: WalkInputs, offset_s: float) -> _Sample:
     fixes, known_s = walk.fixes, walk.path.time_s
     frame = pd.DataFrame(fixes.xy_m, columns=["x", "y"])
     frame = frame.assign(t=fixes.time_s, v=walk.unit_m**2, n=1)
@@ -257,7 +257,9 @@ def _seems_poor(sample: _Sample, point: np.ndarray) -> bool:
     return bool(levels.drift > 2.5 * usual.drift or levels.turn > 5 * usual.turn)
 
 
-def _fit_group(walks: Sequence[Walk], noise: Noise, clock_offset_s: float | None) -> list[Fit]:
+def _fit_group(
+    walks: Sequence[WalkInputs], noise: Noise, clock_offset_s: float | None
+) -> list[Fit]:
     offsets_s = np.full(len(walks), clock_offset_s or 0.0)
     samples = [_sample(walk, clock_offset_s or 0.0) for walk in walks]
     points, values = _fit_levels(samples, offsets_s, noise)
@@ -289,7 +291,7 @@ def _fit_group(walks: Sequence[Walk], noise: Noise, clock_offset_s: float | None
     ]
 
 
-def fit_walks(walks: Sequence[Walk], noise: Noise, clock_offset_s: float | None) -> list[Fit]:
+def fit_walks(walks: Sequence[WalkInputs], noise: Noise, clock_offset_s: float | None) -> list[Fit]:
     """Fits whatever is not given. Each walk's result is what it would be alone."""
     groups = (walks[k : k + _WALKS_AT_ONCE] for k in range(0, len(walks), _WALKS_AT_ONCE))
     return [fit for group in groups for fit in _fit_group(group, noise, clock_offset_s)]

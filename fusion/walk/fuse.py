@@ -8,7 +8,7 @@ import pandas as pd
 
 from fusion.kalman.sharding import in_shares
 from fusion.walk.fit import Fit, fit_walks
-from fusion.walk.model import Walk, given_or_default
+from fusion.walk.model import WalkInputs, given_or_default
 from fusion.walk.noise import Noise
 from fusion.walk.online import filter_walk
 from fusion.walk.precise import following
@@ -75,7 +75,7 @@ def fuse_all(
     if not np.isfinite(clock_offset_s or 0):
         raise InputError(f"The clock offset is {clock_offset_s}. Give it in seconds.")
     pairs = [_tidy(fixes, odometry) for fixes, odometry in pairs]
-    walks = [Walk.of(fixes, odometry, noise) for fixes, odometry in pairs]
+    walks = [WalkInputs.of(fixes, odometry, noise) for fixes, odometry in pairs]
 
     def fuse_share(share: slice) -> list[Fused]:
         some = walks[share]
@@ -91,7 +91,9 @@ def fuse_all(
     return in_shares(fuse_share, len(walks))
 
 
-def _fuse_walk(walk: Walk, odometry: Track | None, fit: Fit, noise: Noise, online: bool) -> Fused:
+def _fuse_walk(
+    walk: WalkInputs, odometry: Track | None, fit: Fit, noise: Noise, online: bool
+) -> Fused:
     fix_s = walk.fixes.time_s + fit.clock_offset_s
     if odometry is not None:
         _require_overlap(fix_s, odometry)
@@ -108,7 +110,7 @@ def _fuse_walk(walk: Walk, odometry: Track | None, fit: Fit, noise: Noise, onlin
     return _result(course, walk, fit, odometry, online)
 
 
-def _widened(variance_m2: np.ndarray, walk: Walk, fit: Fit, noise: Noise) -> np.ndarray:
+def _widened(variance_m2: np.ndarray, walk: WalkInputs, fit: Fit, noise: Noise) -> np.ndarray:
     """The smoother's variance, allowing for what fitting the levels could not see."""
     variance_m2 = variance_m2 * _fitting_doubt(len(walk.fixes))
     if walk.names.fix in noise.given():
@@ -155,7 +157,9 @@ def _floors(fixes: Track, online: bool) -> np.ndarray:
     return labels.to_numpy(object, na_value=None)
 
 
-def _result(course: Course, walk: Walk, fit: Fit, odometry: Track | None, online: bool) -> Fused:
+def _result(
+    course: Course, walk: WalkInputs, fit: Fit, odometry: Track | None, online: bool
+) -> Fused:
     fixes = walk.fixes
     track = Track(
         course.time_s,

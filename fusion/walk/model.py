@@ -23,7 +23,7 @@ from fusion.kalman.factored import Gaussian, Matrix, Spread
 from fusion.walk.noise import DEFAULT_NOISE, Noise
 from fusion.walk.preintegration import Leg, Path
 from indoor_core.geometry.plane import as_complex
-from indoor_core.metrics.tracks import radius_in_sigmas
+from indoor_core.metrics.coverage import radius_in_sigmas
 from indoor_core.track import Track
 
 _BLIND_M2_PER_S = 4.0
@@ -63,7 +63,7 @@ def given_or_default(noise: Noise, names: Levels) -> Levels:
     return Levels(*(values[name] for name in names))
 
 
-class Walk(NamedTuple):
+class WalkInputs(NamedTuple):
     """One trajectory's inputs. `unit_m` is what the `fix` level multiplies."""
 
     fixes: Track
@@ -72,7 +72,7 @@ class Walk(NamedTuple):
     names: Levels
 
     @classmethod
-    def of(cls, fixes: Track, odometry: Track | None, noise: Noise) -> "Walk":
+    def of(cls, fixes: Track, odometry: Track | None, noise: Noise) -> "WalkInputs":
         """A fix that states no sigma, among others that do, takes that of the one before."""
         steps_stated = odometry is not None and odometry.step_cov_m2 is not None
         names = level_names(noise, fixes.sigma_m is not None, odometry is not None, steps_stated)
@@ -90,7 +90,7 @@ def roughness_of(xy_m: np.ndarray, unit_m: np.ndarray, quantile: float = 0.5) ->
     return max(float(np.quantile(bends, quantile)) / (6**0.5 * radius_in_sigmas(quantile)), 0.01)
 
 
-class Motion(NamedTuple):
+class Transition(NamedTuple):
     """A leg with its noise: the entries of the transition and of the process covariance."""
 
     move: Any
@@ -100,14 +100,14 @@ class Motion(NamedTuple):
     turn: Any
 
     @classmethod
-    def of(cls, leg: Leg, levels: Levels) -> "Motion":
+    def of(cls, leg: Leg, levels: Levels) -> "Transition":
         """Exact for random walks, so that splitting a leg in two changes nothing."""
         turn = levels.turn**2 * leg.duration_s
         drift_m2 = levels.drift**2 * leg.drift + turn * leg.scatter + _BLIND_M2_PER_S * leg.blind_s
         decay = np.exp(-leg.duration_s / np.maximum(levels.correlation_s, 1e-6))
         return cls(leg.move, leg.lever, decay, drift_m2, turn)
 
-    def jumping(self, share: Any) -> "Motion":
+    def jumping(self, share: Any) -> "Transition":
         """The motion with this share of a jump in it."""
         turn = self.turn + share * JUMP_GAIN
         return self._replace(drift_m2=self.drift_m2 + share * JUMP_M2, turn=turn)
@@ -138,7 +138,7 @@ class FixStep(NamedTuple):
     """A Reading with its noise."""
 
     slot: Any
-    motion: Motion
+    motion: Transition
     fix: Any
     loading_m: Any
     white_m2: Any
@@ -153,7 +153,7 @@ class FixStep(NamedTuple):
         crowded = (levels.share > 0) & (since_s > 0)
         return cls(
             reading.slot,
-            Motion.of(reading.leg, levels),
+            Transition.of(reading.leg, levels),
             reading.fix,
             sigma_m * np.sqrt(levels.share),
             sigma_m**2 * (1 - levels.share),

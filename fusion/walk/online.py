@@ -15,9 +15,9 @@ from fusion.walk.gauge import SPAN_S, Gauge
 from fusion.walk.model import (
     FixStep,
     Levels,
-    Motion,
     Reading,
-    Walk,
+    Transition,
+    WalkInputs,
     given_or_default,
     level_names,
     position_of,
@@ -94,7 +94,7 @@ class _Filter:
         return take(_Latest(rows[:, 0], levels, rows[:, -2], shift, verdicts), np.array(newest))
 
 
-def _ahead(_: None, row: tuple[Gaussian, Motion]) -> tuple[None, Any]:
+def _ahead(_: None, row: tuple[Gaussian, Transition]) -> tuple[None, Any]:
     return None, position_of(factored.predict(row[0], *row[1].matrices()))
 
 
@@ -102,13 +102,13 @@ def _predict(
     path: Path, latest: _Latest, time_s: np.ndarray, chunk: int
 ) -> tuple[np.ndarray, np.ndarray]:
     fix_s, levels, least_m2, shift, verdict = latest
-    motion = Motion.of(path.legs(fix_s, time_s), levels)
+    motion = Transition.of(path.legs(fix_s, time_s), levels)
     position, variance_m2 = run_tape(_ahead, None, (verdict.state, motion), chunk)[1]
     return position + shift, np.maximum(variance_m2 + verdict.doubt_m2 + verdict.bias_m2, least_m2)
 
 
 def filter_walk(
-    walk: Walk,
+    walk: WalkInputs,
     noise: Noise,
     levels: Levels,
     clock_offset_s: float,
@@ -148,7 +148,7 @@ def filter_walk(
     return course, usual if walk.names.fix == "fix_sigma_m" else usual._replace(fix=levels.fix)
 
 
-class Estimate(NamedTuple):
+class OnlineEstimate(NamedTuple):
     """A position and its standard deviation per axis."""
 
     time_s: float
@@ -196,7 +196,7 @@ class OnlineFuser:
         stated_m = np.nan if sigma_m is None else sigma_m
         self._waiting.append([time_s + self._clock_offset_s, *point_m.tolist(), stated_m])
 
-    def estimate(self, time_s: float | None = None) -> Estimate | None:
+    def estimate(self, time_s: float | None = None) -> OnlineEstimate | None:
         """The position at `time_s`, by default that of the newest odometry, or else fix.
 
         Returns None until there is a fix. Times must not go back from one call to the next.
@@ -219,7 +219,7 @@ class OnlineFuser:
         if self._latest is None:
             return None
         place, variance_m2 = _predict(self._path, self._latest, np.array([time_s]), 1)
-        return Estimate(time_s, place.view(float), float(np.sqrt(variance_m2[0])))
+        return OnlineEstimate(time_s, place.view(float), float(np.sqrt(variance_m2[0])))
 
 
 def _checked(time_s: float, xy_m: Any) -> Float64[np.ndarray, "2"]:

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Float64
 
 from fusion.walk.filter import UNSEEN_BIAS
-from fusion.walk.model import Levels, Walk, given_or_default
+from fusion.walk.model import Levels, WalkInputs, given_or_default
 from fusion.walk.noise import Noise
 from fusion.walk.preintegration import BEND_QUANTILE, Fixes, Path, bend, second_of
 
@@ -70,7 +70,7 @@ def votes(
     return np.nan_to_num(weights * (smooth - _SMOOTH_SHARE))
 
 
-def following(walk: Walk, levels: Levels, clock_offset_s: float, noise: Noise) -> Following:
+def following(walk: WalkInputs, levels: Levels, clock_offset_s: float, noise: Noise) -> Following:
     """Revises fitted levels by what the fixes' own bends show. What `noise` gives is kept."""
     time_s, rows = np.unique(walk.fixes.time_s + clock_offset_s, return_index=True)
     fixes, path = np.column_stack([time_s, walk.fixes.xy_m[rows]]), walk.path

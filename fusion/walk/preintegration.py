@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Complex128, Float64
 
 from indoor_core.geometry.plane import as_complex
-from indoor_core.metrics.tracks import radius_in_sigmas
+from indoor_core.metrics.coverage import radius_in_sigmas
 from indoor_core.track import Track
 
 # Rows further apart than this leave a gap in which the odometry saw nothing.

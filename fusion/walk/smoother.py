@@ -14,9 +14,9 @@ from fusion.walk.filter import PATIENCE_S, Verdict, fresh_history, robust_step
 from fusion.walk.model import (
     FixStep,
     Levels,
-    Motion,
     Reading,
-    Walk,
+    Transition,
+    WalkInputs,
     position_of,
     roughness_of,
     unknown_state,
@@ -67,20 +67,22 @@ def _forward(state: Gaussian, step: FixStep) -> tuple[Gaussian, Gaussian]:
     return state, state
 
 
-def _backward(later: Gaussian, step: tuple[Gaussian, Motion, Any]) -> tuple[Gaussian, Gaussian]:
+def _backward(later: Gaussian, step: tuple[Gaussian, Transition, Any]) -> tuple[Gaussian, Gaussian]:
     filtered, motion, has_later = step
     state = choose(has_later, factored.smooth(filtered, later, *motion.matrices()), filtered)
     return state, state
 
 
-def _between(_: None, row: tuple[Gaussian, Motion, Motion, Gaussian, Any]) -> tuple[None, Any]:
+def _between(
+    _: None, row: tuple[Gaussian, Transition, Transition, Gaussian, Any]
+) -> tuple[None, Any]:
     earlier, since, until, later, has_later = row
     predicted = factored.predict(earlier, *since.matrices())
     return None, position_of(_backward(later, (predicted, until, has_later))[0])
 
 
 def smooth_walk(
-    walk: Walk,
+    walk: WalkInputs,
     levels: Levels,
     clock_offset_s: float,
     time_s: Float64[np.ndarray, " time"],
@@ -116,8 +118,10 @@ def smooth_walk(
         leg_s = np.maximum(fix_s[after] - fix_s[before], 1e-12)
         share = (row_s - fix_s[before]) / leg_s
         jump = inside & jumps[after]
-        since = Motion.of(walk.path.legs(fix_s[before], row_s), levels).jumping(jump * share)
-        until = Motion.of(walk.path.legs(row_s, fix_s[after]), levels).jumping(jump * (1 - share))
+        since = Transition.of(walk.path.legs(fix_s[before], row_s), levels).jumping(jump * share)
+        until = Transition.of(walk.path.legs(row_s, fix_s[after]), levels).jumping(
+            jump * (1 - share)
+        )
         earlier = take(filtered, before)
         for ours, theirs in zip(jax.tree.leaves(earlier), jax.tree.leaves(smoothed), strict=True):
             ours[following == 0] = theirs[0]  # Before the first fix, run back from it.

@@ -18,7 +18,7 @@ _TYPICAL_DBM = -70.0
 _HOTSPOT_DBM = (-85.0, -35.0)
 
 
-class Batch(NamedTuple):
+class ScanBatch(NamedTuple):
     """Each example blends two scans of one floor, and `share` says how much of each."""
 
     tokens: Tokens
@@ -106,10 +106,10 @@ def plain_batches(scans: Scans, targets: Targets, site: Site, config: ConfigDict
         drawn = range(step * size, (step + 1) * size)
         return np.array([shuffled(n // count)[n % count] for n in drawn], np.int32)
 
-    def take(rows: Int[np.ndarray, " scan"]) -> Batch:
+    def take(rows: Int[np.ndarray, " scan"]) -> ScanBatch:
         floor, room, xy_m = (values[rows] for values in targets)
         tokens = scans.sequences(width, rows, sequence_length(config.model))
-        return Batch(tokens, floor, np.c_[room, room], np.full((len(rows), 2), 0.5, "f4"), xy_m)
+        return ScanBatch(tokens, floor, np.c_[room, room], np.full((len(rows), 2), 0.5, "f4"), xy_m)
 
     return Examples(count, rows_at, take)
 
@@ -131,7 +131,7 @@ class AugmentedBatches:
     def _scan_at(self, spot: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return self._by_spot[self._starts[spot] + rng.integers(self._sizes[spot])]
 
-    def __call__(self, step: int) -> Batch:
+    def __call__(self, step: int) -> ScanBatch:
         size, augment, targets = self._config.batch_size, self._config.augment, self._targets
         rng = np.random.default_rng([self._config.seed, step])
         spot = rng.integers(len(self._sizes), size=size)
@@ -144,7 +144,7 @@ class AugmentedBatches:
         access_points = len(self._scans.access_points)
         tokens = as_another_phone(tokens, access_points, augment, rng)
         tokens = with_hotspots(tokens, access_points, augment.hotspot_rate, rng)
-        return Batch(
+        return ScanBatch(
             _reorder(tokens, np.argsort(-tokens.rss_dbm, axis=1)[:, : self._width]),
             targets.floor[first],
             np.column_stack([targets.room[first], targets.room[second]]),

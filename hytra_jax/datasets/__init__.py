@@ -13,10 +13,10 @@ from hytra_jax.datasets.uci import UciRooms
 from hytra_jax.datasets.uji import UjiIndoorLoc
 from indoor_core.errors import InputError
 
-__all__ = ["DATASETS", "Data", "SurveyBuilder", "load_data"]
+__all__ = ["DATASETS", "SurveyBuilder", "SurveySplits", "load_data"]
 
 
-class Data(NamedTuple):
+class SurveySplits(NamedTuple):
     """A training survey, a test survey if there is one, and a hash of what they came from."""
 
     title: str
@@ -39,7 +39,7 @@ def _read_test(tester: UserSurvey, builder: SurveyBuilder, train: Survey) -> Sur
     return test
 
 
-def load_data(config: ConfigDict) -> Data:
+def load_data(config: ConfigDict) -> SurveySplits:
     """Loads `config.path` with the builder `config.name`, or with the one that the path suits."""
     path = Path(config.path).expanduser() if config.path else None
     if config.name != "auto":
@@ -56,4 +56,4 @@ def load_data(config: ConfigDict) -> Data:
         tester = UserSurvey(Path(config.test_path).expanduser())
         surveys["test"] = _read_test(tester, builder, surveys["train"])
         sha256 = f"{sha256}+{tester.sha256}"
-    return Data(builder.title, surveys["train"], surveys.get("test"), sha256)
+    return SurveySplits(builder.title, surveys["train"], surveys.get("test"), sha256)

@@ -6,10 +6,8 @@ import numpy as np
 from jaxtyping import Float
 
 from hytra_jax.data.site import Targets
-from hytra_jax.inference.estimator import Estimate
-from indoor_core.metrics.tracks import radius_in_sigmas
-
-_COVERAGE = 0.95
+from hytra_jax.inference.estimator import ScanEstimate
+from indoor_core.metrics.coverage import covering_scale, radius_in_sigmas
 
 
 def _logit(probability: Float[np.ndarray, " scan"]) -> Float[np.ndarray, " scan"]:
@@ -21,7 +19,7 @@ class Calibration(NamedTuple):
     """Factors on an estimate's spread, and Platt's line through the logit of its probability."""
 
     sigma_scale: float = 1.0
-    radius_scale: float = float(radius_in_sigmas(_COVERAGE))
+    radius_scale: float = radius_in_sigmas()
     slope: float = 1.0
     intercept: float = 0.0
 
@@ -31,7 +29,7 @@ class Calibration(NamedTuple):
         return 1 / (1 + xp.exp(-self.slope * _logit(probability) - self.intercept))
 
     @classmethod
-    def fit(cls, estimate: Estimate, truth: Targets) -> Self:
+    def fit(cls, estimate: ScanEstimate, truth: Targets) -> Self:
         """Fits to held-out scans. With few of them it stays near the method's own word."""
         from scipy.optimize import minimize  # Only training needs it.
 
@@ -46,12 +44,10 @@ class Calibration(NamedTuple):
         slope, intercept = minimize(cost, [1.0, 0.0], bounds=[(0.05, 3), (None, None)]).x
         fitted = cls(slope=float(slope), intercept=float(intercept))
         ratio = np.linalg.norm(estimate.xy_m - truth.xy_m, axis=1) / estimate.spread_m
-        ratio = np.sort(ratio[~np.isnan(ratio)].astype(float))
+        ratio = ratio[~np.isnan(ratio)].astype(float)
         if not len(ratio):
             return fitted
-        # The split-conformal rank, which covers 95% of new scans like these on average.
-        rank = int(np.ceil((len(ratio) + 1) * _COVERAGE)) - 1
-        radius_scale = ratio[rank] if rank < len(ratio) else max(ratio[-1], fitted.radius_scale)
+        radius_scale = covering_scale(ratio, default=fitted.radius_scale)
         sigma_scale = np.sqrt(((ratio**2).sum() / 2 + 1) / (len(ratio) + 1))
         return fitted._replace(
             sigma_scale=float(sigma_scale), radius_scale=float(max(radius_scale, sigma_scale))

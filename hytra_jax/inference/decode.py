@@ -1,14 +1,14 @@
 """From the network's posterior and the neighbours' votes to one answer a scan."""
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from hytra_jax.data.site import Site
 from hytra_jax.inference.knn import Votes
-from hytra_jax.models.posterior import Posterior
+from hytra_jax.models.posterior import PlacePosterior
+from indoor_core.geometry.median import geometric_median
 
-_MEDIAN_CELLS, _MEDIAN_STEPS = 3.0, 3
+_MEDIAN_SOFTNESS_CELLS = 3.0
 
 
 def _tally(
@@ -18,23 +18,7 @@ def _tally(
     return jnp.zeros((len(label), classes)).at[rows, label].add(jnp.where(label >= 0, weight, 0))
 
 
-def _centre(
-    points_m: Float[Array, "2 scan point"], weight: Float[Array, "scan point"], cell_m: float
-) -> tuple[Float[Array, "scan 2"], Float[Array, " scan"]]:
-    """A soft geometric median, and the spread about it. NaN where there is no weight.
-
-    Nearby it acts as the mean, but a faint second mode across the site does not drag it away.
-    """
-    pull = weight
-    for _ in range(_MEDIAN_STEPS + 1):
-        centre_m = (pull * points_m).sum(axis=-1) / pull.sum(axis=-1)
-        squared_m2 = ((points_m - centre_m[..., None]) ** 2).sum(axis=0)
-        pull = weight * jax.lax.rsqrt(squared_m2 + (_MEDIAN_CELLS * cell_m) ** 2)
-    variance_m2 = (weight * squared_m2).sum(axis=-1) / weight.sum(axis=-1) / 2
-    return centre_m.T, jnp.sqrt(variance_m2 + cell_m**2 / 12)
-
-
-def decide(belief: Posterior, votes: Votes, site: Site) -> tuple[Array, ...]:
+def decide(belief: PlacePosterior, votes: Votes, site: Site) -> tuple[Array, ...]:
     """The fields of an `Estimate`. The network has whatever weight the votes leave."""
     own = jnp.exp(belief.floor) * (1 - votes.weight.sum(axis=1, keepdims=True))
     floors = own + _tally(jnp.asarray(votes.floor), jnp.asarray(votes.weight), len(site.floors))
@@ -56,5 +40,7 @@ def decide(belief: Posterior, votes: Votes, site: Site) -> tuple[Array, ...]:
         weight = jnp.hstack([places, jnp.where(jnp.isnan(votes.xy_m[..., 0]), 0, theirs)])
         places_m = jnp.broadcast_to(site.place_xy_m.T[:, None], (2, *places.shape))
         points_m = jnp.concatenate([places_m, jnp.nan_to_num(votes.xy_m).transpose(2, 0, 1)], -1)
-        xy_m, spread_m = _centre(points_m, weight, site.cell_m)
+        softness_m = _MEDIAN_SOFTNESS_CELLS * site.cell_m
+        centre_m, variance_m2 = geometric_median(points_m, weight, softness_m)
+        xy_m, spread_m = centre_m.T, jnp.sqrt(variance_m2 + site.cell_m**2 / 12)
     return floor, room, xy_m, spread_m, probability

@@ -9,7 +9,7 @@ from hytra_jax.data.scans import Scans
 from indoor_core.model_folder import Arrays
 
 
-class Estimate(NamedTuple):
+class ScanEstimate(NamedTuple):
     """Uncalibrated answers, as indices into the site and metres from its origin.
 
     Attributes:
@@ -30,7 +30,7 @@ class Estimate(NamedTuple):
 class Estimator(Protocol):
     """A trained method. Its scans are already numbered by the site's access points."""
 
-    def estimate(self, scans: Scans) -> Estimate:
+    def estimate(self, scans: Scans) -> ScanEstimate:
         """One answer a scan; that for an empty scan is ignored."""
 
     def place_log_probability(self, scans: Scans) -> Float32[np.ndarray, "scan place"]:

@@ -8,7 +8,7 @@ from jaxtyping import Float32
 
 from hytra_jax.data.scans import SILENT_DBM, Scans
 from hytra_jax.data.site import Targets
-from hytra_jax.inference.estimator import Estimate
+from hytra_jax.inference.estimator import ScanEstimate
 from indoor_core.errors import InputError
 from indoor_core.model_folder import Arrays
 
@@ -73,12 +73,12 @@ class Forest:
         np.add.at(votes, (scan, forest["vote"][node]), 1 / len(forest["roots"]))
         return votes
 
-    def estimate(self, scans: Scans) -> Estimate:
+    def estimate(self, scans: Scans) -> ScanEstimate:
         parts = np.array_split(np.arange(len(scans)), len(scans) // _SCANS_AT_ONCE + 1)
         votes = np.concatenate([self._votes(scans.take(rows)) for rows in parts])
         floor, room = self._arrays["classes"][votes.argmax(axis=1)].T
         nowhere = np.full((len(scans), 2), np.nan, np.float32)
-        return Estimate(floor, room, nowhere, nowhere[:, 0], votes.max(axis=1))
+        return ScanEstimate(floor, room, nowhere, nowhere[:, 0], votes.max(axis=1))
 
     def place_log_probability(self, scans: Scans) -> Float32[np.ndarray, "scan place"]:
         return np.zeros((len(scans), 0), np.float32)

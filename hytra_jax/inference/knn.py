@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Float32, Int
 
 from hytra_jax.data.scans import Scans, Values
 from hytra_jax.data.site import Site, Targets
-from hytra_jax.inference.estimator import Estimate
+from hytra_jax.inference.estimator import ScanEstimate
 from indoor_core.model_folder import Arrays
 
 _RUN = 8
@@ -117,7 +117,7 @@ class Neighbours:
             lambda x: x[None], Votes._make([*labels, _vote_weights(-negated, power)])
         )
 
-    def estimate(self, scans: Scans) -> Estimate:
+    def estimate(self, scans: Scans) -> ScanEstimate:
         count, known = len(scans), self._targets
         floors, rooms = np.zeros(count, np.int32), np.full(count, -1, np.int32)
         xy_m = np.full((count, 2), np.nan, np.float32)
@@ -135,7 +135,7 @@ class Neighbours:
                 xy_m[scan] = weight @ near_m
                 variance_m2 = (weight @ (near_m - xy_m[scan]) ** 2).mean()
                 spread_m[scan] = np.sqrt(variance_m2 + self._site.cell_m**2)
-        return Estimate(floors, rooms, xy_m, spread_m, probability)
+        return ScanEstimate(floors, rooms, xy_m, spread_m, probability)
 
     def place_log_probability(self, scans: Scans) -> Float32[np.ndarray, "scan place"]:
         """A Gaussian about the estimate, on its floor."""

@@ -16,7 +16,7 @@ from hytra_jax.config import HEADS, sequence_length
 from hytra_jax.data.scans import SILENT_DBM, Scans, Tokens
 from hytra_jax.data.site import Site
 from hytra_jax.inference.decode import decide
-from hytra_jax.inference.estimator import Estimate
+from hytra_jax.inference.estimator import ScanEstimate
 from hytra_jax.inference.knn import Neighbours, Votes, kept_scans
 from hytra_jax.models import hytra, sao  # noqa: F401  (The first registers its networks.)
 from hytra_jax.models.posterior import posterior
@@ -106,11 +106,11 @@ class NetworkEstimator:
             )
         return jax.tree.map(lambda *chunks: np.concatenate(chunks)[: len(scans)], *parts)
 
-    def estimate(self, scans: Scans) -> Estimate:
+    def estimate(self, scans: Scans) -> ScanEstimate:
         votes = self._votes(len(scans), lambda memory: memory.votes(scans, _VOTE_POWER))
-        return Estimate(*self._run(self._decide, scans, votes))
+        return ScanEstimate(*self._run(self._decide, scans, votes))
 
-    def traced_estimate(self, rss_dbm: Float[Array, " access_point"]) -> Estimate:
+    def traced_estimate(self, rss_dbm: Float[Array, " access_point"]) -> ScanEstimate:
         """`estimate` for one scan, with `SILENT_DBM` where unheard, as one function for export."""
         loudest_dbm, access_point = jax.lax.top_k(rss_dbm, self._width)
         earlier = (0, (self._length - 1) * self._width)  # No scan came before it.
@@ -118,7 +118,7 @@ class NetworkEstimator:
         loudest_dbm = jnp.pad(loudest_dbm, earlier, constant_values=SILENT_DBM)
         tokens = Tokens._make([access_point[None], loudest_dbm[None]])
         votes = self._votes(1, lambda memory: memory.traced_votes(rss_dbm, _VOTE_POWER))
-        return Estimate(*self._decide(self._leaves, tokens, votes))
+        return ScanEstimate(*self._decide(self._leaves, tokens, votes))
 
     def _votes(self, count: int, ask: Callable[[Neighbours], Votes]) -> Votes:
         if self._memory is None:

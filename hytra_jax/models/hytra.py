@@ -94,7 +94,7 @@ def _sinusoids(slot: Int[Array, "scan token"], width: int) -> Features:
 
 
 @NETWORKS.register("paper")
-class PaperTransformer(nnx.Module):
+class HyTra(nnx.Module):
     """HyTra, HyTra-HF or the plain transformer. `config.tokens` says what a token is.
 
     "all": each access point, heard or not, or each principal component (input method 1).

@@ -10,7 +10,7 @@ from hytra_jax.data.site import Site
 from hytra_jax.models.sparse_hytra import EXCLUDED
 
 if TYPE_CHECKING:  # Locating must not load the training loop.
-    from hytra_jax.data.augment import Batch
+    from hytra_jax.data.augment import ScanBatch
 
 Logits = dict[str, Float[Array, "scan class"]]
 
@@ -36,7 +36,7 @@ def _given_parent(
     return shifted - jnp.log(_sum_by(jnp.exp(shifted), parent, parents)[:, parent])
 
 
-class Posterior(NamedTuple):
+class PlacePosterior(NamedTuple):
     """Log probabilities. Rooms and places are conditional on their own floor, and may be empty."""
 
     floor: Float[Array, "scan floor"]
@@ -55,7 +55,7 @@ def _labelled_floor(logits: Logits, site: Site) -> Float[Array, "scan floor"]:
     return log_p
 
 
-def posterior(logits: Logits, site: Site) -> Posterior:
+def posterior(logits: Logits, site: Site) -> PlacePosterior:
     """Joins the heads. The places are a second opinion on the floor, if every floor has some."""
     floor, floors = _labelled_floor(logits, site), len(site.floors)
     room = place = floor[:, :0]
@@ -67,11 +67,11 @@ def posterior(logits: Logits, site: Site) -> Posterior:
         if len(set(site.place_floor.tolist())) == floors:
             by_place = _sum_by(jax.nn.softmax(logits["position"]), place_floor, floors)
             floor = jnp.logaddexp(floor, jnp.log(by_place)) - jnp.log(2)
-    return Posterior(floor, room, place)
+    return PlacePosterior(floor, room, place)
 
 
 def loss(
-    logits: Logits, batch: "Batch", site: Site, blur_cells: float
+    logits: Logits, batch: "ScanBatch", site: Site, blur_cells: float
 ) -> dict[str, Float[Array, ""]]:
     """The mean cross-entropy of each level. A label that a scan lacks adds nothing."""
     floor = jnp.asarray(batch.floor)[:, None]

@@ -143,7 +143,7 @@ def head_sizes(site: Site) -> dict[str, int]:
 
 
 @NETWORKS.register("default")
-class HyTra(nnx.Module):
+class SparseHyTra(nnx.Module):
     """Maps a scan's readings, loudest first, to logits over buildings, floors, rooms and places."""
 
     def __init__(self, config: ConfigDict, site: Site, rngs: nnx.Rngs) -> None:

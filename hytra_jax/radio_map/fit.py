@@ -36,7 +36,7 @@ class Shadowing(NamedTuple):
     smooth_storeys: float = 2.0
 
 
-class _Spots(NamedTuple):
+class _PooledSurvey(NamedTuple):
     """The survey pooled in small squares. Padding has a `weight` and a `heard` of 0."""
 
     xyz_m: Float[Array, "spot 3"]
@@ -69,7 +69,7 @@ class _PathLoss(NamedTuple):
         return -40 + 10 * self.power - spreading_db - clutter_db - floors_db
 
 
-def _misfit(signal_dbm: Float[Array, "spot radio"], spots: _Spots) -> Float[Array, ""]:
+def _misfit(signal_dbm: Float[Array, "spot radio"], spots: _PooledSurvey) -> Float[Array, ""]:
     """The negative log-likelihood: Student's t for loudness, and a count of each radio."""
     loudness = 2.5 * jnp.log1p(((spots.rss_dbm - reading_dbm(signal_dbm)) / _NOISE_DB) ** 2 / 4)
     log_p = log_heard(signal_dbm)
@@ -80,21 +80,21 @@ def _misfit(signal_dbm: Float[Array, "spot radio"], spots: _Spots) -> Float[Arra
 
 
 @jax.jit
-def _fit_path_loss(spots: _Spots, batches: Int[Array, "step batch"]) -> _PathLoss:
+def _fit_path_loss(spots: _PooledSurvey, batches: Int[Array, "step batch"]) -> _PathLoss:
     pull = spots.heard * 10 ** ((spots.rss_dbm + 60) / 10)
     place = (spots.xyz_m / np.array([10, 10, _STOREY_M])).T @ (pull / pull.sum(axis=0))
     zero = jnp.zeros(pull.shape[1])
     start = _PathLoss(place, zero, zero, zero, jnp.zeros(4))
     optimizer = optax.adam(optax.cosine_decay_schedule(0.08, len(batches)))
 
-    def loss(model: _PathLoss, batch: _Spots) -> Array:
+    def loss(model: _PathLoss, batch: _PooledSurvey) -> Array:
         prior = model.exponent**2 + model.floor_loss**2 + (model.power - model.power.mean()) ** 2
         share = len(batch.weight) / (spots.weight > 0).sum()
         return _misfit(model.signal_dbm(batch.xyz_m), batch) / share + 1.5 * prior.sum()
 
     def step(state: tuple, rows: Array) -> tuple[tuple, None]:
         model, moments = state
-        gradient = jax.grad(loss)(model, _Spots(*(values[rows] for values in spots)))
+        gradient = jax.grad(loss)(model, _PooledSurvey(*(values[rows] for values in spots)))
         update, moments = optimizer.update(gradient, moments)
         return (optax.apply_updates(model, update), moments), None
 
@@ -115,7 +115,7 @@ def _covariance(
 
 @jax.jit
 def _fit_shadowing(
-    spots: _Spots, model: _PathLoss, shadowing: Shadowing
+    spots: _PooledSurvey, model: _PathLoss, shadowing: Shadowing
 ) -> Float[Array, "spot radio"]:
     """The process's weights at its mode. A bound on the curvature lets radios share a solve."""
     noise_db2 = _NOISE_DB**2 / (spots.weight + 1e-6)
@@ -149,7 +149,9 @@ def _predict(
     return signal_dbm.round().astype(jnp.int8).T, log_total, 1 - (rough * real).max(axis=1)
 
 
-def _pool(scans: Scans, xyz_m: Float[np.ndarray, "scan 3"], radio_of: dict[str, int]) -> _Spots:
+def _pool(
+    scans: Scans, xyz_m: Float[np.ndarray, "scan 3"], radio_of: dict[str, int]
+) -> _PooledSurvey:
     side_m = _FINEST_SPOT_M
     while True:
         squares = np.c_[xyz_m[:, :2] // side_m, xyz_m[:, 2]]
@@ -166,7 +168,9 @@ def _pool(scans: Scans, xyz_m: Float[np.ndarray, "scan 3"], radio_of: dict[str, 
     mean_dbm = np.where(count > 0, sum_dbm / count.clip(1), -100)
     columns = centre_m, np.sqrt(size), count / np.sqrt(size)[:, None], mean_dbm
     rows = min(bucket(len(size), 256), -(-len(size) // 256) * 256)
-    return _Spots(*(jax.device_put(pad_to(values.astype(np.float32), rows)) for values in columns))
+    return _PooledSurvey(
+        *(jax.device_put(pad_to(values.astype(np.float32), rows)) for values in columns)
+    )
 
 
 @jax.default_matmul_precision("float32")  # A GPU's default is too coarse for the inverse.

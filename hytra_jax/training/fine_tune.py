@@ -16,7 +16,7 @@ from hytra_jax.data.survey import Survey
 from hytra_jax.inference.knn import pack_scans, unpack_scans
 from hytra_jax.inference.network_estimator import NetworkEstimator
 from hytra_jax.locator import Locator
-from hytra_jax.models.sparse_hytra import HyTra
+from hytra_jax.models.sparse_hytra import SparseHyTra
 from indoor_core.errors import InputError
 from indoor_core.model_folder import Arrays, weights_of, with_weights
 
@@ -97,7 +97,7 @@ def _old_classes(head: str, site: Site, old: Site) -> Int[np.ndarray, " class"]:
     return np.where(distance_m < _RESURVEYED_CELLS * old.cell_m, nearest, -1)
 
 
-def inherit_weights(fresh: HyTra, site: Site, earlier: Locator) -> HyTra:
+def inherit_weights(fresh: SparseHyTra, site: Site, earlier: Locator) -> SparseHyTra:
     """`fresh` with all that the earlier network learnt; what is new keeps its random start."""
     network = cast(NetworkEstimator, earlier.estimator).network
     old, weights = weights_of(network), weights_of(fresh)

@@ -10,7 +10,7 @@ from flax import nnx
 from jaxtyping import PRNGKeyArray
 from ml_collections import ConfigDict
 
-from hytra_jax.data.augment import AugmentedBatches, Batch, plain_batches
+from hytra_jax.data.augment import AugmentedBatches, ScanBatch, plain_batches
 from hytra_jax.data.site import Site
 from hytra_jax.data.survey import Survey
 from hytra_jax.inference.calibration import Calibration
@@ -34,7 +34,7 @@ def count_steps(config: ConfigDict, scans: int) -> int:
 
 
 def network_loss(
-    network: Any, batch: Batch, key: PRNGKeyArray, *, site: Site, blur_cells: float
+    network: Any, batch: ScanBatch, key: PRNGKeyArray, *, site: Site, blur_cells: float
 ) -> tuple[Any, dict[str, Any]]:
     """The sum of the levels' losses, and each of them, in float32 whatever the network's type."""
     logits = {name: x.astype("f4") for name, x in network(batch.tokens, key).logits.items()}

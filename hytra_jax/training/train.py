@@ -29,7 +29,7 @@ _CURVE_SCANS, _HOLDOUT_SCANS = 512, 5000
 _FEWEST_SCANS = 10
 
 
-class Trained(NamedTuple):
+class TrainedLocator(NamedTuple):
     """What training leaves.
 
     Attributes:
@@ -106,7 +106,7 @@ def train_locator(
     config: ConfigDict,
     directory: Path | None = None,
     holdout: Holdout | None = None,
-) -> Trained:
+) -> TrainedLocator:
     """Trains what `config.model.method` names.
 
     Args:
@@ -163,4 +163,4 @@ def train_locator(
         "familiarity": Familiarity.of(everything.scans),
     }
     locator, probe = (dataclasses.replace(x, **honesty) for x in (locator, probe))
-    return Trained(locator, probe, split, kind, held_out, histories)
+    return TrainedLocator(locator, probe, split, kind, held_out, histories)

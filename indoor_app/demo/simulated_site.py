@@ -20,7 +20,7 @@ _STOREY_M, _PHONE_HEIGHT_M = 3.5, 1.2
 _ACCESS_POINTS_A_FLOOR = 9
 
 
-class Building(NamedTuple):
+class SimulatedBuilding(NamedTuple):
     """Its floors are called 1, 2, 3..."""
 
     name: str
@@ -65,7 +65,7 @@ class Building(NamedTuple):
         return np.add(along + across, self.south_west_m)
 
 
-BUILDINGS = (Building("North", (0.0, 28.0), 3), Building("South", (8.0, 0.0), 2))
+BUILDINGS = (SimulatedBuilding("North", (0.0, 28.0), 3), SimulatedBuilding("South", (8.0, 0.0), 2))
 FLOORS = range(1, max(building.floors for building in BUILDINGS) + 1)
 
 
@@ -131,7 +131,12 @@ class DemoSite:
         return pd.concat(tables, ignore_index=True)
 
     def walk(
-        self, building: Building, floors: list[int], visits: int, seed: int, name: str = "walk"
+        self,
+        building: SimulatedBuilding,
+        floors: list[int],
+        visits: int,
+        seed: int,
+        name: str = "walk",
     ) -> Recording:
         """A walk into `visits` rooms on each of `floors` in turn, with a waypoint at each turn."""
         rng = np.random.default_rng(seed)
@@ -155,7 +160,7 @@ class DemoSite:
 
 
 def _route(
-    building: Building, floors: list[int], visits: int, rng: np.random.Generator
+    building: SimulatedBuilding, floors: list[int], visits: int, rng: np.random.Generator
 ) -> list[tuple[float, float, float]]:
     west_m, south_m = building.south_west_m
     middle_m, stairs_m = south_m + _WIDTH_M / 2, west_m + _LENGTH_M

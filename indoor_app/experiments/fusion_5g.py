@@ -16,7 +16,8 @@ from ml_collections.config_dict import placeholder
 import fusion
 from indoor_core.errors import InputError
 from indoor_core.files import write_json
-from indoor_core.metrics.tracks import error_cdf, error_statistics, radius_in_sigmas
+from indoor_core.metrics.coverage import radius_in_sigmas
+from indoor_core.metrics.tracks import error_cdf, error_statistics
 from indoor_core.simulators.five_g import Measurements, Network, simulate_measurements
 from indoor_core.simulators.five_g_setups import read_setups
 from indoor_core.simulators.paths import rotate, simulate_odometry, simulate_paths

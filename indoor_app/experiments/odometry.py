@@ -20,11 +20,11 @@ from indoor_core.track import Track
 from indoor_core.training import cluster
 from indoor_core.training.loop import count_parameters
 from indoor_core.training.runs import open_run
-from odometry_jax.datasets import Data, Entry, load_data
+from odometry_jax.datasets import Entry, WalkSplits, load_data
 from odometry_jax.labels.displacements import label_kind, labels_of
 from odometry_jax.models.step_counter import count_steps, fit_stride
 from odometry_jax.training.metrics import Comparison, compare, summarise
-from odometry_jax.training.train import Trained, run_training
+from odometry_jax.training.train import TrainedOdometer, run_training
 
 _log = logging.getLogger(__name__)
 
@@ -54,7 +54,11 @@ def run(config: ConfigDict, workdir: Path | None) -> dict[str, Any]:
 
 
 def _finish(
-    trained: Trained, data: Data, config: ConfigDict, workdir: Path, cost: dict[str, Any]
+    trained: TrainedOdometer,
+    data: WalkSplits,
+    config: ConfigDict,
+    workdir: Path,
+    cost: dict[str, Any],
 ) -> dict[str, Any]:
     if not has_model(workdir):
         trained.odometer.save(workdir)
@@ -77,7 +81,7 @@ def _can_be_scored(entry: Entry) -> bool:
     return entry.recording.imu is not None and label_kind(entry.recording) is not None
 
 
-def _training_recordings(data: Data, config: ConfigDict) -> list[Recording]:
+def _training_recordings(data: WalkSplits, config: ConfigDict) -> list[Recording]:
     recordings = [entry.recording for entry in data.train]
     if not config.data.simulate_fixes:
         return recordings
@@ -108,7 +112,9 @@ def compare_all(
     return [(entry, comparison) for entry, comparison in pairs if comparison is not None]
 
 
-def _evaluate(trained: Trained, data: Data, config: ConfigDict) -> tuple[dict[str, Any], Results]:
+def _evaluate(
+    trained: TrainedOdometer, data: WalkSplits, config: ConfigDict
+) -> tuple[dict[str, Any], Results]:
     odometer, by_name = trained.odometer, {entry.recording.name: entry for entry in data.train}
     held_out = [by_name[r.name]._replace(recording=r) for r in trained.held_out]
     entries = data.test or held_out

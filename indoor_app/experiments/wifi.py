@@ -9,11 +9,11 @@ import pandas as pd
 from ml_collections import ConfigDict
 
 from hytra_jax.config import check_config
-from hytra_jax.datasets import Data, load_data
+from hytra_jax.datasets import SurveySplits, load_data
 from hytra_jax.inference.network_estimator import NetworkEstimator
 from hytra_jax.locator import Locator
 from hytra_jax.training.metrics import compare, summarise
-from hytra_jax.training.train import Trained, train_locator
+from hytra_jax.training.train import TrainedLocator, train_locator
 from indoor_app.reports import wifi as report
 from indoor_core.files import write_json
 from indoor_core.io.tables.table import write_table
@@ -39,7 +39,9 @@ def run(config: ConfigDict, workdir: Path | None, title: str | None = None) -> P
     return workdir
 
 
-def _finish(trained: Trained, data: Data, config: ConfigDict, workdir: Path, title: str) -> None:
+def _finish(
+    trained: TrainedLocator, data: SurveySplits, config: ConfigDict, workdir: Path, title: str
+) -> None:
     """Saves the model, scores it beside k-NN, and reports."""
     if not has_model(workdir):
         trained.locator.save(workdir)

@@ -15,7 +15,7 @@ from shapely.plotting import patch_from_polygon
 from indoor_app.reports.page import COLOURS, panels
 from indoor_app.tracking.layout import Layout
 from indoor_core.files import staged
-from indoor_core.metrics.tracks import radius_in_sigmas
+from indoor_core.metrics.coverage import radius_in_sigmas
 from indoor_core.plans.zones import Zone
 from indoor_core.track import Track
 

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from hytra_jax.data.survey import LEVELS, label_key
 from hytra_jax.inference.network_estimator import NetworkEstimator
 from hytra_jax.training.metrics import summarise
-from hytra_jax.training.train import Trained
+from hytra_jax.training.train import TrainedLocator
 from indoor_app.reports.page import Section, learning_curves, panels, write_page
 from indoor_core.floors import floor_order
 from indoor_core.metrics.tracks import error_cdf
@@ -120,7 +120,7 @@ def _error_map(table: pd.DataFrame) -> Figure:
     return figure
 
 
-def _attention(trained: Trained) -> Figure | None:
+def _attention(trained: TrainedLocator) -> Figure | None:
     locator = trained.locator
     if not isinstance(locator.estimator, NetworkEstimator):
         return None
@@ -143,7 +143,10 @@ def _attention(trained: Trained) -> Figure | None:
 
 
 def write(
-    path: Path, metrics: Mapping[str, Any], tables: Mapping[str, pd.DataFrame], trained: Trained
+    path: Path,
+    metrics: Mapping[str, Any],
+    tables: Mapping[str, pd.DataFrame],
+    trained: TrainedLocator,
 ) -> None:
     """Writes the page. `tables` has each method's compared fixes, the run's own first."""
     table, site = next(iter(tables.values())), trained.locator.site

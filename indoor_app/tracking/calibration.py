@@ -14,7 +14,7 @@ from indoor_app.tracking.survey import as_track
 from indoor_app.tracking.tracker import LEAST_SIGMA_M, SigmaScales, Tracker
 from indoor_app.tracking.walks import marks_of
 from indoor_core.errors import InputError
-from indoor_core.metrics.tracks import radius_in_sigmas
+from indoor_core.metrics.coverage import radius_in_sigmas
 from indoor_core.recording import Recording
 from indoor_core.track import Track
 from odometry_jax.labels.displacements import labels_of, paired_moves

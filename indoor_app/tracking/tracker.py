@@ -114,7 +114,7 @@ class Tracker:
             recordings: With any of IMU, scans, pressure and fixes.
             online: Use only the past, as `stream` does; by default the track is smoothed.
         """
-        walks = [_Walk(self, hindsight=not online) for _ in recordings]
+        walks = [_WalkSteps(self, hindsight=not online) for _ in recordings]
         steps = [walk.whole(recording) for walk, recording in zip(walks, recordings, strict=True)]
         estimates = match_walks(
             steps, self.layout.walk_map, self.settings, online=online, particles=self.particles
@@ -126,7 +126,7 @@ class Tracker:
         return tracks
 
 
-class _Walk:
+class _WalkSteps:
     """One walk's steps, and what it takes to turn their estimates into rows."""
 
     def __init__(self, tracker: Tracker, hindsight: bool, start: Start | None = None) -> None:
@@ -181,7 +181,7 @@ class TrackStream:
     def __init__(self, tracker: Tracker, start: Start | None = None) -> None:
         self._tracker, self._walk, settings = (
             tracker,
-            _Walk(tracker, False, start),
+            _WalkSteps(tracker, False, start),
             tracker.settings,
         )
         if start and start.heading_deg is not None:

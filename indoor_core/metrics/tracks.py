@@ -10,6 +10,7 @@ from jaxtyping import Float, Float64, Shaped
 from indoor_core.errors import InputError
 from indoor_core.floors import floors_between
 from indoor_core.metrics.alignment import HOLD_S, fit_alignment, match_times, pair_by_name
+from indoor_core.metrics.coverage import radius_in_sigmas
 from indoor_core.track import Track, interpolate
 
 if TYPE_CHECKING:
@@ -18,11 +19,6 @@ if TYPE_CHECKING:
 FLOOR_PENALTY_M = 15.0
 RTE_WINDOW_S = 60.0
 _log = logging.getLogger(__name__)
-
-
-def radius_in_sigmas(probability: float = 0.95) -> float:
-    """The radius of the circle that holds this share of a round Gaussian: 2.448 for 95%."""
-    return float(np.sqrt(-2 * np.log1p(-probability)))
 
 
 def rms(values: Float[np.ndarray, "..."]) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Bool, Float64, Int
 
 from indoor_core.errors import InputError
-from indoor_core.metrics.tracks import radius_in_sigmas
+from indoor_core.metrics.coverage import radius_in_sigmas
 from indoor_core.track import Track, interpolate
 
 MAX_FIXES = 50_000_000

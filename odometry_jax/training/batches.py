@@ -17,7 +17,7 @@ from odometry_jax.imu.features import ACC, GYRO, ROTATION, WIDTH, rotation_of
 from odometry_jax.labels.headings import turned
 from odometry_jax.models.base import VelocityNetwork
 from odometry_jax.models.resnet18 import WindowResNet
-from odometry_jax.training.walks import Walk
+from odometry_jax.training.walks import LabelledWalk
 
 _LABELS_A_CLIP = 28
 _LONGEST_LEG_S = 180.0
@@ -43,7 +43,7 @@ class Windows(NamedTuple):
 class _Legs:
     """The spans between successive labels, drawn by their duration and their walk's weight."""
 
-    def __init__(self, walks: Sequence[Walk]) -> None:
+    def __init__(self, walks: Sequence[LabelledWalk]) -> None:
         self._walks = walks
         self._walk = np.concatenate([np.full(len(w.label_s) - 1, i) for i, w in enumerate(walks)])
         self._start_s = np.concatenate([walk.label_s[:-1] for walk in walks])
@@ -56,7 +56,7 @@ class _Legs:
         if not self._total[-1]:
             raise InputError(f"All labels are over {longest_s:.0f} s apart. Mark more of them.")
 
-    def draw(self, rng: np.random.Generator) -> tuple[Walk, float, float]:
+    def draw(self, rng: np.random.Generator) -> tuple[LabelledWalk, float, float]:
         leg = np.searchsorted(self._total, rng.random() * self._total[-1], "right")
         start_s = self._start_s[leg]
         return self._walks[self._walk[leg]], start_s, start_s + self.duration_s[leg]
@@ -65,7 +65,9 @@ class _Legs:
 class ClipSampler:
     """Maps a training step to a batch of clips, each of which holds at least one whole leg."""
 
-    def __init__(self, walks: Sequence[Walk], network: VelocityNetwork, config: ConfigDict) -> None:
+    def __init__(
+        self, walks: Sequence[LabelledWalk], network: VelocityNetwork, config: ConfigDict
+    ) -> None:
         self._legs, self._rate_hz = _Legs(walks), network.rate_hz
         self._seed, self._augment = config.seed, config.augment
         # Far-apart waypoints get longer clips, and fewer of them.
@@ -129,7 +131,9 @@ class ClipSampler:
 class WindowSampler:
     """Maps a training step to a batch of windows, each under a random yaw."""
 
-    def __init__(self, walks: Sequence[Walk], network: WindowResNet, config: ConfigDict) -> None:
+    def __init__(
+        self, walks: Sequence[LabelledWalk], network: WindowResNet, config: ConfigDict
+    ) -> None:
         self._legs, self._network, self._config = _Legs(walks), network, config
 
     def __call__(self, step: int) -> Windows:

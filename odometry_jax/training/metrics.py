@@ -8,7 +8,8 @@ import numpy as np
 
 from indoor_core.errors import InputError
 from indoor_core.geometry.plane import rotation
-from indoor_core.metrics.tracks import evaluate_tracks, radius_in_sigmas
+from indoor_core.metrics.coverage import radius_in_sigmas
+from indoor_core.metrics.tracks import evaluate_tracks
 from indoor_core.track import Track
 from odometry_jax.labels.displacements import MOVE_S, Moves, is_sparse, paired_moves, pooled, within
 from odometry_jax.labels.headings import best_turn

@@ -13,7 +13,7 @@ from ml_collections import ConfigDict
 from scipy import optimize
 
 from indoor_core.errors import InputError
-from indoor_core.metrics.tracks import radius_in_sigmas
+from indoor_core.metrics.coverage import radius_in_sigmas
 from indoor_core.recording import Recording
 from indoor_core.training.checkpoints import History
 from indoor_core.training.loop import Task, fit
@@ -33,7 +33,7 @@ _log = logging.getLogger(__name__)
 _SCALE_LIMITS = (0.3, 30.0)
 
 
-class Trained(NamedTuple):
+class TrainedOdometer(NamedTuple):
     """A calibrated odometer and how it came about.
 
     Attributes:
@@ -72,7 +72,7 @@ def run_training(
     people: Sequence[str] | None = None,
     weights: Sequence[float] | None = None,
     mixed_in: Sequence[bool] | None = None,
-) -> Trained:
+) -> TrainedOdometer:
     """`train_odometer` for a mixture, with all that a report needs.
 
     Args:
@@ -139,7 +139,7 @@ def run_training(
     shares_heading = len(sharing) > 0.8 * len(fitted_on)
     scale = _calibrate(_moves(odometer, held_out or fitted_on, config, not shares_heading))
     odometer = dataclasses.replace(odometer, spread_scale=scale, familiar=familiar)
-    return Trained(odometer, history, fitted_on, held_out, shares_heading)
+    return TrainedOdometer(odometer, history, fitted_on, held_out, shares_heading)
 
 
 def _check(config: ConfigDict) -> None:

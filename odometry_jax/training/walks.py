@@ -20,7 +20,7 @@ _LABEL_INTERVAL_S = 0.1
 _ODD_RAD = np.pi / 4
 
 
-class Walk(NamedTuple):
+class LabelledWalk(NamedTuple):
     """Features without a gap, and labels whose times count from the first row."""
 
     features: Features
@@ -33,7 +33,7 @@ class Walk(NamedTuple):
 class Prepared(NamedTuple):
     """Walks, and the recordings among them, if any, whose phones all shared one world."""
 
-    walks: list[Walk]
+    walks: list[LabelledWalk]
     sharing: list[Recording]
 
 
@@ -86,7 +86,9 @@ def prepare_walks(
             label_s = np.clip(labels.time_s - start_s, 0, duration_s)
             if len(labels) > 1 and label_s[-1] > label_s[0]:
                 assert labels.sigma_m is not None
-                walks.append(Walk(features, label_s, labels.xy_m, labels.sigma_m, weights[index]))
+                walks.append(
+                    LabelledWalk(features, label_s, labels.xy_m, labels.sigma_m, weights[index])
+                )
     if not walks:
         raise InputError(
             "No two labels fall within one unbroken stretch of IMU samples. "

@@ -21,7 +21,7 @@ _REMEMBERED = 1024
 _Sampled = TypeVar("_Sampled", Imu, Pressure)
 
 
-class Piece(NamedTuple):
+class SensorChunk(NamedTuple):
     """The arguments of `TrackStream.push`."""
 
     imu: Imu | None = None
@@ -98,17 +98,17 @@ class Repeats:
         self._imu_s = self._pressure_s = -math.inf
         self._taken: dict[Hashable, None] = {}  # The latest scans and fixes, oldest first.
 
-    def without(self, piece: Piece) -> Piece:
+    def without(self, piece: SensorChunk) -> SensorChunk:
         """What is new in a piece. The IMU and the barometer cannot go back in time."""
         new = np.array([key not in self._taken for key in _fix_keys(piece.fixes)], bool)
-        return Piece(
+        return SensorChunk(
             _after(piece.imu, self._imu_s),
             [scan for scan in piece.scans if scan.time_s not in self._taken],
             _after(piece.pressure, self._pressure_s),
             piece.fixes.take(new) if piece.fixes and new.any() else None,
         )
 
-    def remember(self, new: Piece) -> None:
+    def remember(self, new: SensorChunk) -> None:
         """Takes note of what `without` returned."""
         self._imu_s = new.imu.time_s[-1] if new.imu else self._imu_s
         self._pressure_s = new.pressure.time_s[-1] if new.pressure else self._pressure_s

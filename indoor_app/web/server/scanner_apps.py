@@ -16,7 +16,7 @@ from indoor_app.web.server import schemas
 from indoor_app.web.server.find3_survey import Find3Surveys
 from indoor_app.web.server.pieces import dbm_notes
 from indoor_app.web.server.refusals import cannot_store, malformed
-from indoor_app.web.server.sensor_logger import Batch, Joiner, Push
+from indoor_app.web.server.sensor_logger import Joiner, Push, PushedReadings
 from indoor_app.web.server.services import Services
 from indoor_app.web.server.streams import Json
 from indoor_core.errors import InputError
@@ -95,7 +95,7 @@ class _Receiver:
 
     async def push(self, push: Push, start: Start | None) -> Json:
         streams, run = self._services.streams, self._services.workers.run
-        if not (batch := Batch.of(push)).size:  # Such as the app's test of the address.
+        if not (batch := PushedReadings.of(push)).size:  # Such as the app's test of the address.
             return {"message": "no motion, pressure or WiFi readings"}
         device, session = self._device(None, push.device_id), (push.device_id, push.session_id)
         stream_id, joiner = self._sessions.get(session, ("", Joiner()))

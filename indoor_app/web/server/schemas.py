@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validat
 
 from indoor_app.tracking.start import Start
 from indoor_app.tracking.wifi import in_dbm
-from indoor_app.web.server.pieces import Piece
+from indoor_app.web.server.pieces import SensorChunk
 from indoor_core.recording import Imu, Pressure, Scan
 from indoor_core.track import Track
 
@@ -179,7 +179,7 @@ class Samples(Strict):
     pressure: PressureSamples | None = None
     fixes: Many[TimedFix] = []
 
-    def piece(self) -> Piece:
+    def piece(self) -> SensorChunk:
         """The same as arrays."""
         imu = pressure = fixes = None
         if self.imu and self.imu.time:
@@ -192,7 +192,7 @@ class Samples(Strict):
             floor = np.array([fix.floor for fix in self.fixes], object)
             fixes = Track(rows[:, 0], rows[:, 1:3], rows[:, 3], floor, received_s=rows[:, 4])
         scans = [Scan(scan.time, scan.rssi, scan.last_seen) for scan in self.scans]
-        return Piece(imu, scans, pressure, fixes)
+        return SensorChunk(imu, scans, pressure, fixes)
 
 
 class Position(BaseModel):

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field
 
-from indoor_app.web.server.pieces import Piece
+from indoor_app.web.server.pieces import SensorChunk
 from indoor_app.web.server.schemas import Many, Name
 from indoor_core.errors import InputError
 from indoor_core.geometry import quaternions
 from indoor_core.io.recordings.scans import make_scans
-from indoor_core.io.recordings.streams import MAX_BRIDGED_S, Stream, make_pressure, points_up
+from indoor_core.io.recordings.streams import MAX_BRIDGED_S, SensorSeries, make_pressure, points_up
 from indoor_core.io.scan_rows import group_readings
 from indoor_core.recording import Imu, Scan
 
@@ -32,7 +32,7 @@ _SETTLING_S = 1.0  # By then every sensor that is switched on has reported.
 _KEPT_S, _KEPT_ROWS = 3.0, 3000  # Of readings that wait for those of a slower sensor.
 
 
-class Reading(BaseModel):
+class PushedReading(BaseModel):
     """Its fields lie under `values`, or beside `name`."""
 
     model_config = ConfigDict(extra="allow", allow_inf_nan=False)
@@ -48,7 +48,7 @@ class Push(BaseModel):
     message_id: int | None = Field(None, alias="messageId")
     session_id: Name = Field("", alias="sessionId")
     device_id: Name = Field("", alias="deviceId")
-    payload: Many[Reading]
+    payload: Many[PushedReading]
 
 
 def _scans(time_s: np.ndarray, bssids: np.ndarray, rss_dbm: np.ndarray) -> Sequence[Scan]:
@@ -58,14 +58,14 @@ def _scans(time_s: np.ndarray, bssids: np.ndarray, rss_dbm: np.ndarray) -> Seque
     return make_scans("Sensor Logger", time_s, bssids, rss_dbm)
 
 
-class Batch(NamedTuple):
+class PushedReadings(NamedTuple):
     """The readings of one message that tracking can use."""
 
-    sensors: dict[str, Stream]
+    sensors: dict[str, SensorSeries]
     scans: Sequence[Scan]
 
     @classmethod
-    def of(cls, push: Push) -> "Batch":
+    def of(cls, push: Push) -> "PushedReadings":
         """Passes over other sensors, and readings that lack a value."""
         rows, bssids = collections.defaultdict[str, list[Any]](list), []
         try:
@@ -84,7 +84,7 @@ class Batch(NamedTuple):
         scans: Sequence[Scan] = ()
         if (wifi := tables.pop("wifi", None)) is not None:
             scans = _scans(wifi[:, 0], np.array(bssids, object), wifi[:, 1])
-        sensors = {name: Stream(t[:, 0], t[:, 1:]).tidy() for name, t in tables.items()}
+        sensors = {name: SensorSeries(t[:, 0], t[:, 1:]).tidy() for name, t in tables.items()}
         return cls({name: found for name, found in sensors.items() if len(found.time_s)}, scans)
 
     @property
@@ -98,12 +98,12 @@ class Joiner:
     """Joins one session's sensors at the gyroscope's times, across the edges of its batches."""
 
     def __init__(self) -> None:
-        self._kept: dict[str, Stream] = {}
+        self._kept: dict[str, SensorSeries] = {}
         self._done_s = -np.inf
         self._parts: list[str] = []  # The sensors that sum to the acceleration with gravity.
         self._sign, self._has_attitude = 1.0, False
 
-    def piece(self, batch: Batch) -> Piece:
+    def piece(self, batch: PushedReadings) -> SensorChunk:
         """Takes the batches in order."""
         sensors, pressure = dict(self._kept), None
         for name, new in batch.sensors.items():
@@ -111,15 +111,15 @@ class Joiner:
                 pressure = make_pressure("The barometer", new)
             else:
                 pairs = zip(sensors.get(name, new), new, strict=True)
-                sensors[name] = Stream(*map(np.concatenate, pairs)).tidy()
+                sensors[name] = SensorSeries(*map(np.concatenate, pairs)).tidy()
         for name, (time_s, values) in sensors.items():
             first = max(np.searchsorted(time_s, time_s[-1] - _KEPT_S), len(time_s) - _KEPT_ROWS)
-            self._kept[name] = Stream(time_s[first:].copy(), values[first:].copy())
-        piece = Piece(self._imu(sensors), batch.scans, pressure)
+            self._kept[name] = SensorSeries(time_s[first:].copy(), values[first:].copy())
+        piece = SensorChunk(self._imu(sensors), batch.scans, pressure)
         piece.check()
         return piece
 
-    def _imu(self, sensors: dict[str, Stream]) -> Imu | None:
+    def _imu(self, sensors: dict[str, SensorSeries]) -> Imu | None:
         gyro = sensors.get("gyroscope")
         if gyro is None or not (self._parts or np.ptp(gyro.time_s) >= _SETTLING_S):
             return None
@@ -140,7 +140,7 @@ class Joiner:
         )
         return Imu(time_s, acc_mps2, gyro.values[new], attitude_wxyz=wxyz)
 
-    def _choose(self, sensors: dict[str, Stream]) -> None:
+    def _choose(self, sensors: dict[str, SensorSeries]) -> None:
         """A push does not name its platform, so the orientation has to show iOS's reversed sign."""
         total, attitude = "totalacceleration" in sensors, sensors.get("orientation")
         parts = ["totalacceleration"] if total else ["accelerometer", "gravity"]

@@ -15,7 +15,7 @@ from fastapi import HTTPException
 from indoor_app.tracking.sensors import MAX_BLIND_S
 from indoor_app.tracking.start import Start
 from indoor_app.tracking.tracker import Tracker, TrackStream
-from indoor_app.web.server.pieces import Piece, Repeats, dbm_notes
+from indoor_app.web.server.pieces import Repeats, SensorChunk, dbm_notes
 from indoor_app.web.server.refusals import too_busy
 from indoor_core.errors import InputError
 from indoor_core.track import Track
@@ -30,7 +30,7 @@ _UNPLACED = "No position yet: that takes a start, a fix, or a fresh scan of a su
 
 Json = dict[str, Any]
 Clock = Callable[[], float]
-Unpack = Callable[[], Piece]  # Called once, when the posts before it have been taken.
+Unpack = Callable[[], SensorChunk]  # Called once, when the posts before it have been taken.
 
 
 class _ToldFloors:
@@ -57,7 +57,7 @@ def _rows(track: Track, told: _ToldFloors | None) -> list[Json]:
     return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
-class Stream:
+class LiveStream:
     """One walk. Any thread may call it; each call returns a `StreamState` as JSON.
 
     Args:
@@ -89,7 +89,7 @@ class Stream:
         self._new: list[Json] = []
         self._notes: list[str] = []
 
-    def post(self, piece: Piece, seq: int | None = None) -> Json:
+    def post(self, piece: SensorChunk, seq: int | None = None) -> Json:
         """Takes samples. With `seq`, a post that overtook another waits for it a while."""
         piece.check()
         return self.post_packed(lambda: piece, piece.size, seq)
@@ -139,7 +139,7 @@ class Stream:
             except (InputError, HTTPException) as error:  # Its sender has had its answer.
                 self._notes.append(f"Post {first} was refused: {getattr(error, 'detail', error)}")
 
-    def _take(self, piece: Piece) -> None:
+    def _take(self, piece: SensorChunk) -> None:
         new = self._repeats.without(piece)
         if repeated := piece.size - new.size:
             self._notes.append(f"Left out {repeated} samples that were repeated or too late.")
@@ -184,7 +184,7 @@ class Streams:
         self, venue: Tracker | None, odometer: Odometer, clock: Clock = time.monotonic
     ) -> None:
         self.venue, self.odometer, self._clock = venue, odometer, clock
-        self._open: dict[str, Stream] = {}
+        self._open: dict[str, LiveStream] = {}
         self._lock = threading.Lock()
 
     def __len__(self) -> int:
@@ -195,9 +195,9 @@ class Streams:
     def __contains__(self, stream_id: str) -> bool:
         return stream_id in self._open
 
-    def open(self, start: Start | None = None, first_seq: int = 0) -> Stream:
+    def open(self, start: Start | None = None, first_seq: int = 0) -> LiveStream:
         """A new stream, or 429 if there are `MAX_STREAMS`."""
-        stream = Stream(self.venue, self.odometer, start, self._clock, first_seq)
+        stream = LiveStream(self.venue, self.odometer, start, self._clock, first_seq)
         with self._lock:
             self._expire()
             if len(self._open) >= MAX_STREAMS:
@@ -205,7 +205,7 @@ class Streams:
             self._open[stream.id] = stream
         return stream
 
-    def find(self, stream_id: str) -> Stream | None:
+    def find(self, stream_id: str) -> LiveStream | None:
         """The stream, whose life begins anew; None if it has ended or expired."""
         with self._lock:
             stream = self._open.get(stream_id)
@@ -214,7 +214,7 @@ class Streams:
             stream.used_s = self._clock()
             return stream
 
-    def __getitem__(self, stream_id: str) -> Stream:
+    def __getitem__(self, stream_id: str) -> LiveStream:
         if (stream := self.find(stream_id)) is None:
             raise HTTPException(404, "This stream has ended or expired. Open another.")
         return stream

@@ -12,7 +12,7 @@ from indoor_app.web.workbench.project import DRAWINGS, Item, Project
 from indoor_core.io.recordings.waypoints import read_waypoints
 from indoor_core.io.tracks import read_points, read_track
 from indoor_core.metrics.alignment import fit_alignment, match_times
-from indoor_core.metrics.tracks import radius_in_sigmas
+from indoor_core.metrics.coverage import radius_in_sigmas
 from indoor_core.plans.floor_plan import FloorPlan
 from indoor_core.track import Track
 

@@ -9,7 +9,7 @@ from indoor_core.errors import InputError
 from indoor_core.geometry import projection, quaternions
 from indoor_core.io.recordings.candidate import Candidate
 from indoor_core.io.recordings.scans import make_scans
-from indoor_core.io.recordings.streams import Stream, make_imu, make_pressure
+from indoor_core.io.recordings.streams import SensorSeries, make_imu, make_pressure
 from indoor_core.io.recordings.tagged_log import TaggedLog
 from indoor_core.recording import Recording, Scan
 from indoor_core.track import Track
@@ -27,19 +27,19 @@ def read(path: Path, labels: bool) -> Recording:
     """Reads one log, in seconds since logging began."""
     log = TaggedLog(path, ";", tag_position=0)
 
-    def stream(tag: str, *positions: int) -> Stream:
+    def stream(tag: str, *positions: int) -> SensorSeries:
         numbers = log.numbers(log.lines(tag, positions[-1] + 1), 1, 2, *positions)
         # The app's clock is common to all rows but jitters; the sensor's has the true spacing.
         app_s, sensor_s = numbers[:, 0], numbers[:, 1]
         shifts_s = (app_s - sensor_s)[~np.isnan(app_s - sensor_s)][:_CLOCK_ROWS]
         shift_s = np.median(shifts_s) if len(shifts_s) else 0.0
-        return Stream(sensor_s + shift_s, numbers[:, 2:])
+        return SensorSeries(sensor_s + shift_s, numbers[:, 2:])
 
     imu = None
     acc, gyro = stream("ACCE", 3, 4, 5), stream("GYRO", 3, 4, 5)
     if len(acc.time_s) or len(gyro.time_s):
         time_s, xyz = stream("AHRS", 6, 7, 8)
-        attitude = Stream(time_s, quaternions.from_xyz(xyz))
+        attitude = SensorSeries(time_s, quaternions.from_xyz(xyz))
         imu = make_imu(path, acc, gyro, stream("MAGN", 3, 4, 5), attitude)
     return Recording(
         path.stem,

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from indoor_core.errors import InputError
 from indoor_core.io.recordings.candidate import Candidate
-from indoor_core.io.recordings.streams import Stream, make_imu, make_pressure
+from indoor_core.io.recordings.streams import SensorSeries, make_imu, make_pressure
 from indoor_core.io.recordings.waypoints import timed_waypoints
 from indoor_core.io.tables.table import read_table
 from indoor_core.io.tracks import read_track
@@ -28,7 +28,7 @@ def locate(candidate: Candidate) -> Path | None:
 def read(path: Path, labels: bool) -> Recording:
     """Reads one walk. The simulated fixes in these folders are not part of it."""
 
-    def stream(sensor: str, axes: str = "xyz") -> Stream | None:
+    def stream(sensor: str, axes: str = "xyz") -> SensorSeries | None:
         file = _only(_files(path, sensor))
         if file is None:
             return None
@@ -36,7 +36,7 @@ def read(path: Path, labels: bool) -> Recording:
         if len(table.columns) <= len(axes):
             raise InputError(f"{file} needs {len(axes) + 1} columns, the first of them the time.")
         time, *rest = table.columns
-        return Stream.of(
+        return SensorSeries.of(
             table, time, [table.find(a) or b for a, b in zip(axes, rest, strict=False)]
         )
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from indoor_core.io.recordings.candidate import Candidate
-from indoor_core.io.recordings.streams import Stream, make_imu, make_pressure, make_track
+from indoor_core.io.recordings.streams import SensorSeries, make_imu, make_pressure, make_track
 from indoor_core.io.tables.table import read_table
 from indoor_core.recording import Recording
 
@@ -18,8 +18,10 @@ def read(path: Path, labels: bool) -> Recording:
     table = read_table(path)
     time_s = table.times_s(table.require("time"))
 
-    def stream(pattern: str, axes: str = "xyz") -> Stream:
-        return Stream(time_s, table.numbers(table.require(pattern.format(axis)) for axis in axes))
+    def stream(pattern: str, axes: str = "xyz") -> SensorSeries:
+        return SensorSeries(
+            time_s, table.numbers(table.require(pattern.format(axis)) for axis in axes)
+        )
 
     sensors = stream("acc_{}"), stream("gyro_{}"), stream("mag_{}"), stream("attitude_{}", "wxyz")
     return Recording(

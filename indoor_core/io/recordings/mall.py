@@ -9,7 +9,7 @@ import numpy as np
 from indoor_core.geometry import quaternions
 from indoor_core.io.recordings.candidate import Candidate
 from indoor_core.io.recordings.scans import make_scans
-from indoor_core.io.recordings.streams import Stream, make_imu, make_track
+from indoor_core.io.recordings.streams import SensorSeries, make_imu, make_track
 from indoor_core.io.recordings.tagged_log import TaggedLog
 from indoor_core.recording import Recording
 
@@ -23,15 +23,15 @@ def read(path: Path, labels: bool) -> Recording:
     """Reads one trace."""
     log = TaggedLog(path, "\t", tag_position=1)
 
-    def stream(tag: str, axes: int = 3) -> Stream:
+    def stream(tag: str, axes: int = 3) -> SensorSeries:
         numbers = log.numbers(log.lines(tag, 2 + axes), 0, *range(2, 2 + axes))
-        return Stream(numbers[:, 0] / 1000, numbers[:, 1:])
+        return SensorSeries(numbers[:, 0] / 1000, numbers[:, 1:])
 
     imu = None
     acc, gyro = stream("TYPE_ACCELEROMETER"), stream("TYPE_GYROSCOPE")
     if len(acc.time_s) or len(gyro.time_s):
         time_s, xyz = stream("TYPE_ROTATION_VECTOR")
-        attitude = Stream(time_s, quaternions.from_xyz(xyz))
+        attitude = SensorSeries(time_s, quaternions.from_xyz(xyz))
         imu = make_imu(path, acc, gyro, stream("TYPE_MAGNETIC_FIELD"), attitude)
     wifi = log.lines("TYPE_WIFI", 7)  # Counted from the end, since a network's name may hold tabs.
     time_ms, rss_dbm, seen_ms = log.numbers(wifi, 0, -3, -1).T

@@ -8,7 +8,7 @@ import numpy as np
 from indoor_core.errors import InputError
 from indoor_core.geometry import quaternions
 from indoor_core.io.recordings.candidate import Candidate
-from indoor_core.io.recordings.streams import Stream, make_imu, make_track
+from indoor_core.io.recordings.streams import SensorSeries, make_imu, make_track
 from indoor_core.io.tables.table import read_table, unix_to_seconds
 from indoor_core.recording import GRAVITY_MPS2, Imu, Recording
 
@@ -47,10 +47,10 @@ def read(path: Path, labels: bool) -> Recording:
         time_s = np.arange(len(poses)) / _RATE_HZ + (rows[0, 0] if raw else 0.0)
     attitude = None
     if not truth_path.name.startswith("tango"):  # A Tango is a second device, held differently.
-        body = Stream(time_s, quaternions.from_xyzw(poses[:, 5:])).tidy()
+        body = SensorSeries(time_s, quaternions.from_xyzw(poses[:, 5:])).tidy()
         body_wxyz = quaternions.interpolate(imu.time_s, *body)
         attitude = quaternions.multiply(body_wxyz, quaternions.about_axis(2, np.pi))
-    truth = make_track(Stream(time_s, poses[:, 2:4]))
+    truth = make_track(SensorSeries(time_s, poses[:, 2:4]))
     return Recording(path.stem, imu, truth=truth, truth_attitude_wxyz=attitude)
 
 
@@ -63,11 +63,11 @@ def _rows(path: Path, *widths: int) -> np.ndarray:
 
 def _imu(path: Path, time_s: np.ndarray, rows: np.ndarray) -> Imu:
     if rows.shape[1] == _NEXUS_COLUMNS:
-        return make_imu(path, *(Stream(time_s, rows[:, at : at + 3]) for at in (1, 4, 7)))
+        return make_imu(path, *(SensorSeries(time_s, rows[:, at : at + 3]) for at in (1, 4, 7)))
     roll, pitch, yaw = (
         quaternions.about_axis(axis, rows[:, at]) for axis, at in ((1, 1), (0, 2), (2, 3))
     )
     wxyz = quaternions.multiply(quaternions.multiply(yaw, pitch), roll)
     acc_mps2 = -GRAVITY_MPS2 * (rows[:, 7:10] + rows[:, 10:13])
     sensors = (acc_mps2, rows[:, 4:7], rows[:, 13:16], wxyz)
-    return make_imu(path, *(Stream(time_s, values) for values in sensors))
+    return make_imu(path, *(SensorSeries(time_s, values) for values in sensors))

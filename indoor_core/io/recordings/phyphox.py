@@ -8,7 +8,7 @@ import numpy as np
 from indoor_core.errors import InputError
 from indoor_core.io.recordings.bundle import Bundle
 from indoor_core.io.recordings.candidate import Candidate
-from indoor_core.io.recordings.streams import Stream, make_imu, make_pressure
+from indoor_core.io.recordings.streams import SensorSeries, make_imu, make_pressure
 from indoor_core.io.tables.table import Column, Table, split_unit
 from indoor_core.recording import Recording
 
@@ -48,7 +48,7 @@ def _sensors(table: Table) -> dict[str, list[Column]]:
 def read(path: Path, labels: bool) -> Recording:
     """Reads one export, in seconds since its start with the pauses put back."""
     bundle = Bundle(path)
-    streams: dict[str, Stream] = {}
+    streams: dict[str, SensorSeries] = {}
     for stem in bundle:
         table = bundle.table(stem) if _is_export(bundle.header(stem)) else None
         if table is None or "gravity" in stem:
@@ -56,7 +56,7 @@ def read(path: Path, labels: bool) -> Recording:
         time_s = _with_pauses(table.times_s(table.columns[0]), bundle)
         for sensor, columns in _sensors(table).items():
             kind = "linear" if sensor == "acc" and "linear" in stem else sensor
-            streams.setdefault(kind, Stream(time_s, table.numbers(columns)))
+            streams.setdefault(kind, SensorSeries(time_s, table.numbers(columns)))
     if "linear" in streams and "acc" not in streams:
         raise InputError(f"{path}: gravity is missing. Record 'Acceleration with g' in phyphox.")
     imu = make_imu(path, streams.get("acc"), streams.get("gyro"), streams.get("mag"))

@@ -15,7 +15,7 @@ from indoor_core.geometry import quaternions
 from indoor_core.io.recordings import side_tables
 from indoor_core.io.recordings.candidate import Candidate
 from indoor_core.io.recordings.scans import BSSID, RSS, read_scans, scans_frame
-from indoor_core.io.recordings.streams import Stream, make_imu, make_pressure
+from indoor_core.io.recordings.streams import SensorSeries, make_imu, make_pressure
 from indoor_core.io.tables.table import Column, Table, read_table, split_unit, write_table
 from indoor_core.io.tracks import TIME, tracks_frame
 from indoor_core.recording import GRAVITY_MPS2, Imu, Recording
@@ -63,11 +63,13 @@ def read(path: Path, labels: bool) -> Recording:
     acc, gyro = _axes(table, _ACC, "xyz", required=True), _axes(table, _GYRO, "xyz", required=True)
     time_s = table.times_s(table.require(*TIME))
 
-    def stream(columns: list[Column], units: Mapping[str, float] | None = None) -> Stream | None:
+    def stream(
+        columns: list[Column], units: Mapping[str, float] | None = None
+    ) -> SensorSeries | None:
         if not columns:
             return None
         factors = [_factor(table, column, units) if units else 1.0 for column in columns]
-        return Stream(time_s, table.numbers(columns) * factors)
+        return SensorSeries(time_s, table.numbers(columns) * factors)
 
     imu = make_imu(
         path,

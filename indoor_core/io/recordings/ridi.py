@@ -4,7 +4,7 @@ from pathlib import Path
 
 from indoor_core.geometry import quaternions
 from indoor_core.io.recordings.candidate import Candidate
-from indoor_core.io.recordings.streams import Stream, make_imu, make_track
+from indoor_core.io.recordings.streams import SensorSeries, make_imu, make_track
 from indoor_core.io.tables.table import read_table
 from indoor_core.recording import Recording
 
@@ -25,8 +25,10 @@ def read(path: Path, labels: bool) -> Recording:
     table = read_table(path / _TABLE if path.is_dir() else path)
     time_s = table.numbers(table.require("time")) / 1e9
 
-    def stream(sensor: str, axes: str = "xyz") -> Stream:
-        return Stream(time_s, table.numbers(table.require(f"{sensor}_{axis}") for axis in axes))
+    def stream(sensor: str, axes: str = "xyz") -> SensorSeries:
+        return SensorSeries(
+            time_s, table.numbers(table.require(f"{sensor}_{axis}") for axis in axes)
+        )
 
     imu = make_imu(
         table.name, stream("acce"), stream("gyro"), stream("magnet"), stream("rv", "wxyz")

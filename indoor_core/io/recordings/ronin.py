@@ -9,7 +9,7 @@ from indoor_core.errors import InputError
 from indoor_core.files import read_json
 from indoor_core.geometry import quaternions
 from indoor_core.io.recordings.candidate import Candidate
-from indoor_core.io.recordings.streams import Stream, make_imu, make_track
+from indoor_core.io.recordings.streams import SensorSeries, make_imu, make_track
 from indoor_core.recording import Recording
 
 MAX_ROWS = 20_000_000
@@ -57,8 +57,8 @@ def _read(file: Path, store: Any, info: dict[str, Any], labels: bool) -> Recordi
     start = int(info.get("start_frame", 0))
     time_s = array("synced/time")
 
-    def stream(values: np.ndarray) -> Stream:
-        return Stream(time_s[start:], values[start:])
+    def stream(values: np.ndarray) -> SensorSeries:
+        return SensorSeries(time_s[start:], values[start:])
 
     acc = (array("synced/acce", 3) - info.get("imu_acce_bias", 0)) * info.get("imu_acce_scale", 1)
     if "imu_init_gyro_bias" in info and "synced/gyro_uncalib" in store:

@@ -10,7 +10,7 @@ from indoor_core.io.recordings.candidate import Candidate
 from indoor_core.io.recordings.scans import read_scans
 from indoor_core.io.recordings.streams import (
     MAX_BRIDGED_S,
-    Stream,
+    SensorSeries,
     follows_gyroscope,
     make_imu,
     make_pressure,
@@ -42,11 +42,13 @@ def read(path: Path, labels: bool) -> Recording:
     )
 
 
-def _stream(bundle: Bundle, stem: str, axes: tuple[str, ...] = ("x", "y", "z")) -> Stream | None:
+def _stream(
+    bundle: Bundle, stem: str, axes: tuple[str, ...] = ("x", "y", "z")
+) -> SensorSeries | None:
     table = bundle.table(stem)
     if table is None:
         return None
-    stream = Stream.of(table, table.require("time"), [table.require(axis) for axis in axes])
+    stream = SensorSeries.of(table, table.require("time"), [table.require(axis) for axis in axes])
     return stream if len(stream.complete().time_s) else None
 
 
@@ -81,7 +83,7 @@ def _metadata(bundle: Bundle) -> dict[str, str]:
     }
 
 
-def _acceleration(bundle: Bundle, ios_conventions: bool) -> Stream | None:
+def _acceleration(bundle: Bundle, ios_conventions: bool) -> SensorSeries | None:
     if ios_conventions:
         if total := _with_gravity(bundle):
             return total.scaled(-1.0)
@@ -97,10 +99,10 @@ def _acceleration(bundle: Bundle, ios_conventions: bool) -> Stream | None:
     return None
 
 
-def _with_gravity(bundle: Bundle) -> Stream | None:
+def _with_gravity(bundle: Bundle) -> SensorSeries | None:
     linear, gravity = _stream(bundle, "accelerometer"), _stream(bundle, "gravity")
     if linear is None or gravity is None:
         return None
     gravity = gravity.tidy()
     keep = gravity.covers(linear.time_s, MAX_BRIDGED_S)
-    return Stream(linear.time_s[keep], linear.values[keep] + gravity.at(linear.time_s[keep]))
+    return SensorSeries(linear.time_s[keep], linear.values[keep] + gravity.at(linear.time_s[keep]))

@@ -8,7 +8,7 @@ from typing import Any
 
 from indoor_core.io.recordings.candidate import TEXT_SUFFIXES
 from indoor_core.io.recordings.scans import read_scans
-from indoor_core.io.recordings.streams import Stream, make_pressure
+from indoor_core.io.recordings.streams import SensorSeries, make_pressure
 from indoor_core.io.recordings.waypoints import timed_waypoints
 from indoor_core.io.tables.table import read_table
 from indoor_core.io.tracks import TIME, read_track
@@ -19,7 +19,9 @@ PRESSURE = ("pressure", "baro", "bar", "barometer")
 
 def _read_pressure(path: Path) -> Pressure | None:
     table = read_table(path)
-    return make_pressure(path, Stream.of(table, table.require(*TIME), [table.require(*PRESSURE)]))
+    return make_pressure(
+        path, SensorSeries.of(table, table.require(*TIME), [table.require(*PRESSURE)])
+    )
 
 
 # Each kind's field of Recording, and its reader.

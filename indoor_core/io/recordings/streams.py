@@ -23,33 +23,33 @@ _TURN_S, _CLEAR_TURN_RAD, _MIN_TURNS = 2.0, 0.5, 3
 _log = logging.getLogger(__name__)
 
 
-class Stream(NamedTuple):
+class SensorSeries(NamedTuple):
     """One sensor's samples, in any order, with NaN where it gave none."""
 
     time_s: Float64[np.ndarray, " time"]
     values: Float64[np.ndarray, "time axis"]
 
     @classmethod
-    def of(cls, table: Table, time: Column, columns: Sequence[Column]) -> "Stream":
+    def of(cls, table: Table, time: Column, columns: Sequence[Column]) -> "SensorSeries":
         """Takes a stream from a table's columns."""
         return cls(table.times_s(time), table.numbers(columns))
 
-    def scaled(self, factor: float | np.ndarray) -> "Stream":
+    def scaled(self, factor: float | np.ndarray) -> "SensorSeries":
         """The same samples in another unit."""
-        return Stream(self.time_s, self.values * factor)
+        return SensorSeries(self.time_s, self.values * factor)
 
-    def complete(self) -> "Stream":
+    def complete(self) -> "SensorSeries":
         """The rows that have a time and every value."""
         keep = np.isfinite(self.time_s) & np.isfinite(self.values).all(axis=1)
-        return self if keep.all() else Stream(self.time_s[keep], self.values[keep])
+        return self if keep.all() else SensorSeries(self.time_s[keep], self.values[keep])
 
-    def tidy(self) -> "Stream":
+    def tidy(self) -> "SensorSeries":
         """The complete rows in time order; of several at one time, the first."""
         time_s, values = self.complete()
         if (np.diff(time_s) > 0).all():
-            return Stream(time_s, values)
+            return SensorSeries(time_s, values)
         time_s, first = np.unique(time_s, return_index=True)
-        return Stream(time_s, values[first])
+        return SensorSeries(time_s, values[first])
 
     def at(self, time_s: Float64[np.ndarray, " new"]) -> Float64[np.ndarray, "new axis"]:
         """Interpolates a tidy stream, holding its ends."""
@@ -64,10 +64,10 @@ class Stream(NamedTuple):
 
 def make_imu(
     name: object,
-    acc: Stream | None,
-    gyro: Stream | None,
-    mag: Stream | None = None,
-    attitude: Stream | None = None,
+    acc: SensorSeries | None,
+    gyro: SensorSeries | None,
+    mag: SensorSeries | None = None,
+    attitude: SensorSeries | None = None,
 ) -> Imu:
     """Joins streams in m/s^2, rad/s, microtesla and wxyz at the gyroscope's times."""
     acc, gyro = _required(name, "accelerometer", acc), _required(name, "gyroscope", gyro)
@@ -95,16 +95,16 @@ def make_imu(
     return Imu(time_s, acc_mps2, gyro_radps, None if mag is None else mag.at(time_s), wxyz)
 
 
-def _possible(name: object, stream: Stream, most: float) -> Stream:
+def _possible(name: object, stream: SensorSeries, most: float) -> SensorSeries:
     """Without the samples that no sensor can give, such as a logger's -9999 for "none"."""
     keep = (np.abs(stream.values) <= most).all(axis=1)
     if keep.all() or keep.mean() < 0.8:  # So many show a wrong unit, which is refused.
         return stream
     _log.info("%s: left out %d impossible IMU samples.", name, (~keep).sum())
-    return Stream(stream.time_s[keep], stream.values[keep])
+    return SensorSeries(stream.time_s[keep], stream.values[keep])
 
 
-def _required(name: object, sensor: str, stream: Stream | None) -> Stream:
+def _required(name: object, sensor: str, stream: SensorSeries | None) -> SensorSeries:
     if stream is None or not len((stream := stream.complete()).time_s):
         raise InputError(
             f"{name} has no {sensor} readings. Record both accelerometer and gyroscope."
@@ -119,12 +119,12 @@ def _required(name: object, sensor: str, stream: Stream | None) -> Stream:
     return tidy
 
 
-def _check_one_clock(name: object, stream: Stream) -> None:
+def _check_one_clock(name: object, stream: SensorSeries) -> None:
     """Sorting would shuffle together the parts of a walk whose clock started again."""
     jumps = np.flatnonzero(np.diff(stream.time_s) < -_RESTART_S) + 1
     edges = np.r_[0, jumps, len(stream.time_s)]
     runs = (
-        Stream(stream.time_s[start:end], stream.values[start:end]).tidy()
+        SensorSeries(stream.time_s[start:end], stream.values[start:end]).tidy()
         for start, end in itertools.pairwise(edges)
         if len(jumps) and end - start >= _RESTART_ROWS
     )
@@ -137,14 +137,16 @@ def _check_one_clock(name: object, stream: Stream) -> None:
             )
 
 
-def _optional(name: object, sensor: str, stream: Stream | None, at_s: np.ndarray) -> Stream | None:
+def _optional(
+    name: object, sensor: str, stream: SensorSeries | None, at_s: np.ndarray
+) -> SensorSeries | None:
     if stream is None:
         return None
     live = stream.values.any(axis=1)  # Phones report zeros until a sensor is ready.
-    stream = Stream(stream.time_s[live], stream.values[live]).tidy()
+    stream = SensorSeries(stream.time_s[live], stream.values[live]).tidy()
     if not len(stream.time_s):
         return None
-    reach = Stream(np.r_[stream.time_s[0] - _STALEST_S, stream.time_s], stream.values)
+    reach = SensorSeries(np.r_[stream.time_s[0] - _STALEST_S, stream.time_s], stream.values)
     near_end = np.abs(at_s - stream.time_s[-1]) <= _STALEST_S
     if not (reach.covers(at_s, 2 * _STALEST_S) | near_end).all():
         _log.info("%s: the %s is missing for part of the walk, so it is not used.", name, sensor)
@@ -152,7 +154,7 @@ def _optional(name: object, sensor: str, stream: Stream | None, at_s: np.ndarray
     return stream
 
 
-def _check_rate(name: object, gyro: Stream) -> None:
+def _check_rate(name: object, gyro: SensorSeries) -> None:
     if len(gyro.time_s) > 1 and (step_s := np.median(np.diff(gyro.time_s))) >= _SLOWEST_SAMPLE_S:
         raise InputError(
             f"{name}: samples are {step_s:.3g} s apart, too slow to follow steps. If time is not"
@@ -160,7 +162,7 @@ def _check_rate(name: object, gyro: Stream) -> None:
         )
 
 
-def _check_gravity(name: object, acc: Stream) -> None:
+def _check_gravity(name: object, acc: SensorSeries) -> None:
     # The walker's own acceleration averages out over a few steps, and gravity does not.
     seconds = np.flatnonzero(np.diff(np.floor(acc.time_s - acc.time_s[0]), prepend=-1))
     counts = np.diff(seconds, append=len(acc.time_s))[:, None]
@@ -178,7 +180,9 @@ def _check_gravity(name: object, acc: Stream) -> None:
     )
 
 
-def _upright(name: object, attitude: Stream, time_s: np.ndarray, acc: np.ndarray) -> np.ndarray:
+def _upright(
+    name: object, attitude: SensorSeries, time_s: np.ndarray, acc: np.ndarray
+) -> np.ndarray:
     # A logger that averaged q with -q leaves the odd row of next to no length.
     unit = np.abs(np.linalg.norm(attitude.values, axis=1) - 1) < 0.1
     if unit.mean() < 0.9:
@@ -218,7 +222,7 @@ def follows_gyroscope(
     return len(followed) < _MIN_TURNS or bool(followed.mean() >= 0.5)
 
 
-def make_pressure(name: object, stream: Stream | None) -> Pressure | None:
+def make_pressure(name: object, stream: SensorSeries | None) -> Pressure | None:
     """Barometer readings, whose size tells hPa, kPa and Pa apart."""
     if stream is None:
         return None
@@ -232,7 +236,7 @@ def make_pressure(name: object, stream: Stream | None) -> Pressure | None:
     raise InputError(f"{name}: {np.median(values[live]):.4g} is no air pressure. Give it in hPa.")
 
 
-def make_track(stream: Stream) -> Track | None:
+def make_track(stream: SensorSeries) -> Track | None:
     """A track from the rows that have a position."""
     time_s, xy_m = stream.tidy()
     return Track(time_s, np.ascontiguousarray(xy_m)) if len(time_s) else None

@@ -26,7 +26,7 @@ Row = tuple[int, list[str]]  # The line on which a row ends, counted from 1, and
 
 
 @dataclass(frozen=True)
-class Layout:
+class Dialect:
     """How a file is laid out.
 
     Attributes:
@@ -57,7 +57,7 @@ def is_comment(text: str) -> bool:
     return text.lstrip().startswith("#")
 
 
-def find_layout(stream: Iterable[str], name: str, has_header: bool | None) -> Layout:
+def find_layout(stream: Iterable[str], name: str, has_header: bool | None) -> Dialect:
     """Works out the layout from the first lines."""
     lines = _first_lines(stream)
     declared = re.fullmatch(r'"?sep=(.)"?\W*', lines[0]) if lines else None
@@ -76,10 +76,10 @@ def find_layout(stream: Iterable[str], name: str, has_header: bool | None) -> La
             names = [names[0].lstrip("# "), *names[1:]]
             names = names[1:] if separator == " " and not names[0] else names
             if is_comment(lines[number - 1]) and len(names) == len(cells):
-                return Layout(separator, number, names, [row for _, row in rows[top:]], len(cells))
+                return Dialect(separator, number, names, [row for _, row in rows[top:]], len(cells))
     if has_header is False or (has_header is None and not _is_header(rows[top:])):
         sample = [row for _, row in rows[top:]]
-        return Layout(separator, line - 1, None, sample, _usual_width(sample))
+        return Dialect(separator, line - 1, None, sample, _usual_width(sample))
     sample = [row for _, row in rows[top + 1 :]]
     if (
         sample
@@ -96,7 +96,7 @@ def find_layout(stream: Iterable[str], name: str, has_header: bool | None) -> La
     width = _usual_width(sample or [cells])
     overflows = any("".join(row[len(cells) :]).strip() for row in sample)
     width = len(cells) if width < named or overflows else width
-    return Layout(separator, line, (cells + [""] * width)[:width], sample, width)
+    return Dialect(separator, line, (cells + [""] * width)[:width], sample, width)
 
 
 def _first_lines(stream: Iterable[str]) -> list[str]:

@@ -18,7 +18,7 @@ import pyarrow.csv as arrow_csv
 from indoor_core.errors import InputError
 from indoor_core.files import PathLike
 from indoor_core.io.tables import cells as tables_cells
-from indoor_core.io.tables.layout import Layout, Row, find_layout, is_comment, split_rows
+from indoor_core.io.tables.layout import Dialect, Row, find_layout, is_comment, split_rows
 
 MAX_BYTES = 5 << 30
 MAX_COLUMNS = 100_000
@@ -47,7 +47,7 @@ class Source:
         content = self._content
         return io.BytesIO(content) if isinstance(content, bytes) else content.open("rb")
 
-    def for_arrow(self, layout: Layout) -> pa.NativeFile:
+    def for_arrow(self, layout: Dialect) -> pa.NativeFile:
         """Arrow reads ahead on its own thread, which must not call an exiting Python."""
         if isinstance(self._content, Path) and layout.separator != " ":
             return pa.OSFile(os.fsencode(self._content))
@@ -57,14 +57,14 @@ class Source:
         copy.write(_single_spaced(data) if layout.separator == " " else data)
         return pa.BufferReader(copy.getvalue())
 
-    def layout(self, has_header: bool | None) -> Layout:
+    def layout(self, has_header: bool | None) -> Dialect:
         with decoded(self.open(), self.name) as lines:
             layout = find_layout(lines, self.name, has_header)
         if layout.width > MAX_COLUMNS:
             raise InputError(f"{self.name} is over the limit of {MAX_COLUMNS:,} columns.")
         return layout
 
-    def rows(self, layout: Layout) -> Iterator[Row]:
+    def rows(self, layout: Dialect) -> Iterator[Row]:
         with decoded(self.open(), self.name) as lines:
             for line, cells in split_rows(
                 itertools.islice(lines, layout.lines_above, None), layout.separator
@@ -84,7 +84,7 @@ def decoded(stream: BinaryIO, name: str) -> Iterator[TextIO]:
         raise InputError(f"{name} is not a table: {error}. Is a quote left open?") from None
 
 
-def read_cells(file: Source, layout: Layout) -> dict[str | int, pa.ChunkedArray]:
+def read_cells(file: Source, layout: Dialect) -> dict[str | int, pa.ChunkedArray]:
     """Each column by its title or number, as text or as codes for text, with null if empty."""
     chunks: list[list[pa.Array]] = [[] for _ in range(layout.width)]
     for batch in _batches(file, layout):
@@ -108,7 +108,7 @@ def _without_summary(columns: list[pa.ChunkedArray], name: str) -> list[pa.Chunk
     return [cells[:-1] for cells in columns]
 
 
-def _batches(file: Source, layout: Layout) -> Iterator[pa.RecordBatch]:
+def _batches(file: Source, layout: Dialect) -> Iterator[pa.RecordBatch]:
     if next(file.rows(layout), None) is None:
         return
     names = [str(index) for index in range(layout.width)]
@@ -149,7 +149,7 @@ def _batches(file: Source, layout: Layout) -> Iterator[pa.RecordBatch]:
         raise InputError(f"{file.name} is not a table: {str(error)[:200]}") from None
 
 
-def _refuse_swallowed_rows(cells: pa.Array, file: Source, layout: Layout) -> None:
+def _refuse_swallowed_rows(cells: pa.Array, file: Source, layout: Dialect) -> None:
     """A quote that is left open takes the rows after it into one cell."""
     if b"\n" not in cells.buffers()[2].to_pybytes():
         return
@@ -190,7 +190,7 @@ def _without_empty_rows(table: pa.RecordBatch) -> pa.RecordBatch:
 
 
 def _name_columns(
-    columns: list[pa.ChunkedArray], layout: Layout, name: str
+    columns: list[pa.ChunkedArray], layout: Dialect, name: str
 ) -> dict[str | int, pa.ChunkedArray]:
     def has_content(cells: pa.ChunkedArray) -> bool:
         return pc.all(pc.utf8_is_space(cells.cast(pa.string())), min_count=0).as_py() is False

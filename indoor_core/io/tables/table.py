@@ -20,7 +20,7 @@ from indoor_core.errors import InputError
 from indoor_core.files import PathLike, staged
 from indoor_core.io.tables import cells as tables_cells
 from indoor_core.io.tables import clock
-from indoor_core.io.tables.layout import UNITS, Layout
+from indoor_core.io.tables.layout import UNITS, Dialect
 from indoor_core.io.tables.source import Source, read_cells
 from indoor_core.io.tables.source import decoded as decoded
 
@@ -63,7 +63,7 @@ class Table:
     def __init__(
         self,
         source: Source,
-        layout: Layout,
+        layout: Dialect,
         cells: dict[Column, pa.ChunkedArray],
         text: Iterable[str],
     ) -> None:

@@ -6,7 +6,7 @@ from scipy.optimize import minimize
 from hytra_jax.data.site import Site
 from hytra_jax.inference.decode import decide
 from hytra_jax.inference.knn import Votes
-from hytra_jax.models.posterior import Posterior
+from hytra_jax.models.posterior import PlacePosterior
 
 PLACES_M = np.array([[0, 0], [4, 0], [100, 50], [7, 7]], np.float32)
 FLOORS, ROOMS = ((None, "1"), (None, "2")), ((0, "a"), (0, "b"))
@@ -18,7 +18,7 @@ def test_votes_are_pooled_with_the_posterior_and_the_fix_is_a_soft_median():
     weight = np.array([[0.3, 0.1], [0, 0]])
     labels = np.array([[0, 1]] * 2), np.array([[1, -1]] * 2), np.array([[[3.0, 1], [50, 50]]] * 2)
     answer = jax.jit(lambda *x: decide(*x, SITE))(
-        Posterior(*map(np.log, twice)), Votes(*labels, weight)
+        PlacePosterior(*map(np.log, twice)), Votes(*labels, weight)
     )
     floor, room, xy_m, _, probability = answer
 

@@ -19,7 +19,7 @@ from indoor_app.demo import simulated_site
 from indoor_app.tracking.survey import between
 from indoor_app.web.app import create_app
 from indoor_app.web.server import streams
-from indoor_app.web.server.pieces import Piece
+from indoor_app.web.server.pieces import SensorChunk
 from indoor_app.web.server.schemas import Samples
 from indoor_app.web.server.services import Services
 from indoor_app.web.server.workers import MAX_WAITING, LocateQueue
@@ -273,7 +273,7 @@ def odometer():
 
 
 def fix_at(time_s, x_m=5e5):
-    return Piece(fixes=Track(np.array([time_s], float), np.array([[x_m, 6e6]])))
+    return SensorChunk(fixes=Track(np.array([time_s], float), np.array([[x_m, 6e6]])))
 
 
 def test_streams_are_bounded_and_expire(odometer):
@@ -288,7 +288,7 @@ def test_streams_are_bounded_and_expire(odometer):
 
 
 def test_a_lost_post_is_given_up_and_still_counts_if_it_comes_late(odometer):
-    stream = streams.Stream(None, odometer, clock=(clock := Clock()))
+    stream = streams.SensorSeries(None, odometer, clock=(clock := Clock()))
     assert stream.post(fix_at(0), seq=0)["position"]["x"] == pytest.approx(5e5, abs=0.5)
     assert stream.post(fix_at(2), seq=2)["position"]["time"] == 0
     clock.now_s = streams.PATIENCE_S
@@ -301,18 +301,18 @@ def test_a_lost_post_is_given_up_and_still_counts_if_it_comes_late(odometer):
 
 
 def test_in_the_open_the_floor_is_the_one_last_named(odometer):
-    stream = streams.Stream(None, odometer)
+    stream = streams.SensorSeries(None, odometer)
     floor = np.array(["1", None, "2", None], object)
-    stream.post(Piece(fixes=Track(np.arange(4.0), np.zeros((4, 2)), floor=floor)))
+    stream.post(SensorChunk(fixes=Track(np.arange(4.0), np.zeros((4, 2)), floor=floor)))
     assert stream.finish()["position"]["floor"] == "2"
     assert [row["floor"] for row in stream.look(-1)["rows"]] == [*"1111222"]
 
 
 def test_a_stream_holds_little_whatever_it_is_sent(odometer):
-    stream = streams.Stream(None, odometer)
+    stream = streams.SensorSeries(None, odometer)
     stream.post(fix_at(0))
     assert len(stream.post(fix_at(5 * 3600))["rows"]) <= 1
     time_s, acc_mps2 = 5 * 3600 + np.arange(20_000) * 1e-6, np.tile([0, 0, 9.8], (20_000, 1))
-    stream.post(Piece(Imu(time_s, acc_mps2, 0 * acc_mps2)))
+    stream.post(SensorChunk(Imu(time_s, acc_mps2, 0 * acc_mps2)))
     with pytest.raises(HTTPException, match="413"):
-        stream.post(Piece(Imu(time_s + 0.1, acc_mps2, 0 * acc_mps2)))
+        stream.post(SensorChunk(Imu(time_s + 0.1, acc_mps2, 0 * acc_mps2)))

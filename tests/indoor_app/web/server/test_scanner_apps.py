@@ -9,7 +9,7 @@ import indoor_core
 from indoor_app.demo import simulated_site
 from indoor_app.tracking.survey import between
 from indoor_app.web.server.find3_survey import Find3Surveys
-from indoor_app.web.server.sensor_logger import Batch, Joiner, Push
+from indoor_app.web.server.sensor_logger import Joiner, Push, PushedReadings
 from indoor_core import InputError
 
 EPOCH_S = 1_700_000_000
@@ -149,7 +149,7 @@ def test_a_real_export_pushed_gives_the_imu_that_its_file_does(real_data, name):
             rows = pd.read_csv(export.open(file)).to_dict("records")
             payload += [row | {"name": file.removesuffix(".csv").lower()} for row in rows]
     joiner, want = Joiner(), indoor_core.read_recording(path).imu
-    pieces = [joiner.piece(Batch.of(Push(**post))).imu for post in messages(payload)]
+    pieces = [joiner.piece(PushedReadings.of(Push(**post))).imu for post in messages(payload)]
     pieces = list(filter(None, pieces))
     time_s = np.concatenate([piece.time_s for piece in pieces])
     rows = np.abs(want.time_s - time_s[:, None]).argmin(axis=1)
@@ -172,4 +172,4 @@ def test_a_push_whose_sign_of_gravity_is_open_is_refused():
         for r in readings(name, time_s, still)
     ]
     with pytest.raises(InputError, match="Orientation"):
-        Joiner().piece(Batch.of(Push(payload=payload)))
+        Joiner().piece(PushedReadings.of(Push(payload=payload)))
