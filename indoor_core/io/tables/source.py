@@ -22,9 +22,16 @@ from indoor_core.io.tables.layout import Dialect, Row, find_layout, is_comment, 
 
 MAX_BYTES = 5 << 30
 MAX_COLUMNS = 100_000
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".xlsx", ".xls")  # Each may be followed by .gz.
 _PACKED_FROM_COLUMNS = 1000
 _SUMMARIES = ("total", "totals", "grand total", "sum", "average", "mean")
 _log = logging.getLogger(__name__)
+
+
+def plain_name(path: PathLike) -> Path:
+    """The path without `.gz`, so that its stem and suffix are those of the file inside."""
+    path = Path(path)
+    return path.with_suffix("") if path.suffix.lower() == ".gz" else path
 
 
 class Source:

@@ -4,7 +4,6 @@ import contextlib
 import csv
 import functools
 import io
-import itertools
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -160,13 +159,21 @@ class Table:
         """The text as typed, with None for an empty cell."""
         return tables_cells.to_labels(self._text_of(column))
 
+    def place(self, row: int) -> str:
+        """Where a row, counted from 0, stands in the file: `walk.csv, line 12`."""
+        return f"{self.name}, line {self.lines[row] if row < len(self.lines) else '?'}"
+
+    @functools.cached_property
+    def lines(self) -> list[int]:
+        """Each row's line in the file, or its row in the sheet. The file is read again for it."""
+        rows = self._source.rows(self._layout)
+        return [line for line, cells in rows if len(cells) == self._layout.width]
+
     def error(self, row: int, column: Column | None, problem: str) -> InputError:
         """An error that names the file's line for a row, counted from 0."""
-        rows = (row for row in self._source.rows(self._layout) if len(row[1]) == self._layout.width)
-        line, _ = next(itertools.islice(rows, int(row), None), ("?", []))
-        place = column + 1 if isinstance(column, int) else repr(column)
-        where = "" if column is None else f", column {place}"
-        return InputError(f"{self.name}, line {line}{where}: {problem.rstrip('.')}.")
+        title = column + 1 if isinstance(column, int) else repr(column)
+        where = "" if column is None else f", column {title}"
+        return InputError(f"{self.place(row)}{where}: {problem.rstrip('.')}.")
 
     def _text_of(self, column: Column) -> pa.ChunkedArray:
         return self._cells[column].cast(pa.string())
