@@ -1,13 +1,14 @@
 """Writing files and folders whole or not at all, and finding the user's data."""
 
 import contextlib
+import itertools
 import json
 import os
 import shutil
 import signal
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +38,41 @@ def refuse_existing(path: PathLike | None, overwrite: bool) -> None:
         raise InputError(f"{path} is a folder. Give the name of a file.")
     if path is not None and not overwrite and Path(path).is_file() and Path(path).stat().st_size:
         raise InputError(f"{path} exists. Choose another name, or pass --overwrite.")
+
+
+def refuse_same_file(
+    outputs: Mapping[str, PathLike | None], inputs: Iterable[PathLike | None] = ()
+) -> None:
+    """Raises if two outputs are one file, or if an output is an input, however they are spelt.
+
+    Args:
+        outputs: Each path by the name that the user knows it by, such as "--out".
+        inputs: The files that are read. None stands for a path that was not given, in both.
+    """
+    # Any number of outputs may go to a device such as /dev/null.
+    paths = {name: Path(path) for name, path in outputs.items() if path is not None}
+    paths = {name: path for name, path in paths.items() if not path.is_char_device()}
+    for first, second in itertools.combinations(paths, 2):
+        if _is_same_file(paths[first], paths[second]):
+            raise InputError(f"{first} and {second} are one file, {paths[first]}. Rename one.")
+    for source, name in itertools.product(inputs, paths):
+        if source is not None and _is_same_file(Path(source), paths[name]):
+            raise InputError(f"{name} would replace the input {source}. Choose another name.")
+
+
+def _is_same_file(first: Path, second: Path) -> bool:
+    """Whether the paths lead to one file, or will when it is made."""
+    first, second = first.resolve(), second.resolve()
+    if first.exists() or second.exists():
+        return first.exists() and second.exists() and first.samefile(second)
+    if first == second:
+        return True
+    if str(first).casefold() != str(second).casefold():
+        return False
+    # Only a trial tells whether this file system ignores letter case.
+    folder = next(parent for parent in first.parents if parent.exists())
+    with tempfile.NamedTemporaryFile(prefix=_PARTIAL, dir=folder) as trial:
+        return (folder / Path(trial.name).name.upper()).exists()
 
 
 @contextlib.contextmanager
