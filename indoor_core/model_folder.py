@@ -12,9 +12,10 @@ from jaxtyping import Shaped
 
 from indoor_core.errors import InputError
 from indoor_core.files import PathLike, read_json, require_room, staged, uninterrupted, write_json
+from indoor_core.migrations.models import MODEL_FORMAT, upgrade_part
+from indoor_core.migrations.versions import format_version
 from indoor_core.training.checkpoints import restoring
 
-FORMAT_VERSION = 1
 Arrays = dict[str, Shaped[np.ndarray, "..."]]
 Model = TypeVar("Model", bound=nnx.Module)
 
@@ -50,7 +51,7 @@ def save_model(workdir: PathLike, parts: Mapping[str, ModelPart]) -> None:
         raise InputError(f"{workdir} already holds a model. Choose another folder.")
     with staged(Path(workdir, "model")) as folder:
         descriptions = {name: part.description for name, part in parts.items()}
-        write_json(folder / "model.json", {"format_version": FORMAT_VERSION, "parts": descriptions})
+        write_json(folder / "model.json", {"format_version": MODEL_FORMAT, "parts": descriptions})
         for name, part in parts.items():
             require_room(folder, sum(array.nbytes for array in part.arrays.values()))
             with uninterrupted():
@@ -59,18 +60,17 @@ def save_model(workdir: PathLike, parts: Mapping[str, ModelPart]) -> None:
             (folder / name / "commit_success.txt").unlink(missing_ok=True)
 
 
-def _open(directory: PathLike) -> tuple[Path, dict[str, Any]]:
+def _open(directory: PathLike) -> tuple[Path, dict[str, Any], int]:
+    """The model folder, its parts' descriptions and its format."""
     places = Path(directory, "model", "model.json"), Path(directory, "model.json")
     path = next((place for place in places if place.is_file()), None)
     if path is None:
         raise InputError(f"{directory} holds no model. Give the workdir of a finished run.")
     index = read_json(path)
-    version = index.get("format_version") if isinstance(index, dict) else None
-    if isinstance(version, int) and version > FORMAT_VERSION:
-        raise InputError(f"{path} has format {version}, which is newer. Upgrade hytra-jax.")
-    if version != FORMAT_VERSION or not isinstance(index.get("parts"), dict):
+    version = format_version(index, MODEL_FORMAT, path) if isinstance(index, dict) else 0
+    if version == 0 or not isinstance(index.get("parts"), dict):
         raise InputError(f"{path} is damaged. Copy the model folder again.")
-    return path.parent.resolve(), index["parts"]
+    return path.parent.resolve(), index["parts"], version
 
 
 def part_names(directory: PathLike) -> list[str]:
@@ -79,13 +79,14 @@ def part_names(directory: PathLike) -> list[str]:
 
 
 def load_part(directory: PathLike, name: str) -> ModelPart:
-    """Reads one part from a run's workdir, or from the model folder in it."""
-    folder, parts = _open(directory)
+    """Reads one part from a run's workdir, or from the model folder in it, in today's format."""
+    folder, parts, version = _open(directory)
     if name not in parts:
         raise InputError(f"The model in {directory} has no {name}, only: {', '.join(parts)}.")
     with restoring(f"{folder / name} is damaged. Copy the model folder again."):
         arrays = _checkpointer().restore(folder / name)
-    return ModelPart(parts[name], {key: np.asarray(value) for key, value in arrays.items()})
+        arrays = {key: np.asarray(value) for key, value in arrays.items()}
+        return ModelPart(*upgrade_part(name, version, parts[name], arrays))
 
 
 def _key(path: tuple[Any, ...]) -> str:
