@@ -1,6 +1,6 @@
-"""Looking models and data sets up by the name that a config gives."""
+"""Looking models, data sets and file formats up by name."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from typing import Generic, TypeVar
 
 from indoor_core.errors import InputError
@@ -9,11 +9,17 @@ Entry = TypeVar("Entry")
 
 
 class Registry(Generic[Entry]):
-    """Names for one kind of thing. A look-up never imports, so a stored name cannot run code."""
+    """Names for one kind of thing. A look-up never imports, so a stored name cannot run code.
 
-    def __init__(self, kind: str) -> None:
+    Args:
+        kind: What messages call an entry.
+        built_in: The project's own entries. Listing them here, and leaving `register` to plugins,
+            makes the registry complete whatever else has been imported.
+    """
+
+    def __init__(self, kind: str, built_in: Mapping[str, Entry] | None = None) -> None:
         self._kind = kind
-        self._entries: dict[str, Entry] = {}
+        self._entries = dict(built_in or {})
 
     def register(self, name: str) -> Callable[[Entry], Entry]:
         """A decorator that files its class or function under `name`."""
@@ -24,10 +30,14 @@ class Registry(Generic[Entry]):
 
         return add
 
+    def __iter__(self) -> Iterator[str]:
+        """The names, in the order of their registration."""
+        return iter(self._entries)
+
     def __getitem__(self, name: str) -> Entry:
         if name not in self._entries:
             raise InputError(
-                f"No {self._kind} is called {name!r}; there are {', '.join(sorted(self._entries))}."
+                f"No {self._kind} is called {name!r}; there are {', '.join(sorted(self))}."
                 " For your own, import the file that registers it, or pass --plugin=FILE."
             )
         return self._entries[name]
