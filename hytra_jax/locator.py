@@ -18,7 +18,7 @@ from hytra_jax.data.survey import Survey
 from hytra_jax.inference.calibration import Calibration
 from hytra_jax.inference.estimator import Estimator
 from hytra_jax.inference.forest import Forest
-from hytra_jax.inference.knn import Neighbours, kept_scans
+from hytra_jax.inference.knn import Neighbours, kept_scans, unpack_scans
 from hytra_jax.inference.network_estimator import NetworkEstimator
 from hytra_jax.inference.out_of_distribution import Familiarity
 from indoor_core.errors import InputError
@@ -40,7 +40,7 @@ def _column(labels: Iterable[Label]) -> Any:
 
 def _restore(arrays: Arrays, site: Site, config: ConfigDict) -> Estimator:
     if config.method == "knn":
-        return Neighbours.restore(arrays, site, config.neighbours)
+        return Neighbours(*unpack_scans(arrays, site), site, config.neighbours)
     if config.method == "forest":
         return Forest(arrays)
     return NetworkEstimator.restore(arrays, site, config)

@@ -1,27 +1,20 @@
 """From the network's posterior and the neighbours' votes to one answer a scan."""
 
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array
 
 from hytra_jax.data.site import Site
-from hytra_jax.inference.knn import Votes
+from hytra_jax.inference.knn import Votes, tally
 from hytra_jax.models.posterior import PlacePosterior
 from indoor_core.geometry.median import geometric_median
 
 _MEDIAN_SOFTNESS_CELLS = 3.0
 
 
-def _tally(
-    label: Int[Array, "scan k"], weight: Float[Array, "scan k"], classes: int
-) -> Float[Array, "scan class"]:
-    rows = jnp.arange(len(label))[:, None]
-    return jnp.zeros((len(label), classes)).at[rows, label].add(jnp.where(label >= 0, weight, 0))
-
-
 def decide(belief: PlacePosterior, votes: Votes, site: Site) -> tuple[Array, ...]:
     """The fields of an `Estimate`. The network has whatever weight the votes leave."""
     own = jnp.exp(belief.floor) * (1 - votes.weight.sum(axis=1, keepdims=True))
-    floors = own + _tally(jnp.asarray(votes.floor), jnp.asarray(votes.weight), len(site.floors))
+    floors = own + tally(votes.floor, votes.weight, len(site.floors))
     floor, probability = floors.argmax(axis=1), floors.max(axis=1)
     own = jnp.take_along_axis(own, floor[:, None], axis=1)
     theirs = jnp.where(votes.floor == floor[:, None], votes.weight, 0)
@@ -29,9 +22,7 @@ def decide(belief: PlacePosterior, votes: Votes, site: Site) -> tuple[Array, ...
     room, xy_m = jnp.full_like(floor, -1), jnp.full((len(floor), 2), jnp.nan)
     spread_m = xy_m[:, 0]
     if site.rooms:
-        rooms = own * jnp.exp(belief.room) + _tally(
-            jnp.asarray(votes.room), theirs, len(site.rooms)
-        )
+        rooms = own * jnp.exp(belief.room) + tally(votes.room, theirs, len(site.rooms))
         rooms = jnp.where(site.room_floor == floor[:, None], rooms, -1)
         room = jnp.where(rooms.max(axis=1) >= 0, rooms.argmax(axis=1), -1)
         probability = jnp.where(room >= 0, rooms.max(axis=1), probability)

@@ -1,5 +1,6 @@
 """What any method of locating must give, so that all of them can sit behind one Locator."""
 
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -7,6 +8,8 @@ from jaxtyping import Float32, Int32
 
 from hytra_jax.data.scans import Scans
 from indoor_core.model_folder import Arrays
+
+_BATCH_SCANS = 256
 
 
 class ScanEstimate(NamedTuple):
@@ -25,6 +28,15 @@ class ScanEstimate(NamedTuple):
     xy_m: Float32[np.ndarray, "scan 2"]
     spread_m: Float32[np.ndarray, " scan"]
     probability: Float32[np.ndarray, " scan"]
+
+
+def in_batches(estimate: Callable[[Scans], ScanEstimate], scans: Scans) -> ScanEstimate:
+    """Runs `estimate` on a few scans at a time, which bounds its memory."""
+    if len(scans) <= _BATCH_SCANS:
+        return estimate(scans)
+    batches = np.array_split(np.arange(len(scans)), len(scans) // _BATCH_SCANS + 1)
+    estimates = [estimate(scans.take(rows)) for rows in batches]
+    return ScanEstimate(*map(np.concatenate, zip(*estimates, strict=True)))
 
 
 class Estimator(Protocol):

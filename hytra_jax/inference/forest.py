@@ -8,11 +8,9 @@ from jaxtyping import Float32
 
 from hytra_jax.data.scans import SILENT_DBM, Scans
 from hytra_jax.data.site import Targets
-from hytra_jax.inference.estimator import ScanEstimate
+from hytra_jax.inference.estimator import ScanEstimate, in_batches
 from indoor_core.errors import InputError
 from indoor_core.model_folder import Arrays
-
-_SCANS_AT_ONCE = 256
 
 
 def _dense_dbm(scans: Scans) -> Float32[np.ndarray, "scan access_point"]:
@@ -74,9 +72,11 @@ class Forest:
         return votes
 
     def estimate(self, scans: Scans) -> ScanEstimate:
-        parts = np.array_split(np.arange(len(scans)), len(scans) // _SCANS_AT_ONCE + 1)
-        votes = np.concatenate([self._votes(scans.take(rows)) for rows in parts])
-        floor, room = self._arrays["classes"][votes.argmax(axis=1)].T
+        return in_batches(self._estimate, scans)
+
+    def _estimate(self, scans: Scans) -> ScanEstimate:
+        votes = self._votes(scans)
+        floor, room = self._arrays["classes"][votes.argmax(axis=1)].T.astype(np.int32)
         nowhere = np.full((len(scans), 2), np.nan, np.float32)
         return ScanEstimate(floor, room, nowhere, nowhere[:, 0], votes.max(axis=1))
 

@@ -17,7 +17,7 @@ from hytra_jax.data.scans import SILENT_DBM, Scans, Tokens
 from hytra_jax.data.site import Site
 from hytra_jax.inference.decode import decide
 from hytra_jax.inference.estimator import ScanEstimate
-from hytra_jax.inference.knn import Neighbours, Votes, kept_scans
+from hytra_jax.inference.knn import Neighbours, Votes, kept_scans, unpack_scans
 from hytra_jax.models import hytra, sao  # noqa: F401  (The first registers its networks.)
 from hytra_jax.models.posterior import posterior
 from hytra_jax.models.sparse_hytra import NETWORKS, Output
@@ -81,7 +81,9 @@ class NetworkEstimator:
     def remember(self, arrays: Arrays) -> None:
         """Takes surveyed scans, as `pack_scans` gives them, whose votes temper the network's."""
         if self._share and arrays:
-            self._memory = Neighbours.restore(arrays, self._site, _VOTERS)
+            self._memory = Neighbours(
+                *unpack_scans(arrays, self._site), self._site, _VOTERS, _VOTE_POWER
+            )
 
     def alone(self) -> Self:
         """The same network without those votes."""
@@ -107,7 +109,7 @@ class NetworkEstimator:
         return jax.tree.map(lambda *chunks: np.concatenate(chunks)[: len(scans)], *parts)
 
     def estimate(self, scans: Scans) -> ScanEstimate:
-        votes = self._votes(len(scans), lambda memory: memory.votes(scans, _VOTE_POWER))
+        votes = self._votes(len(scans), lambda memory: memory.votes(scans))
         return ScanEstimate(*self._run(self._decide, scans, votes))
 
     def traced_estimate(self, rss_dbm: Float[Array, " access_point"]) -> ScanEstimate:
@@ -117,7 +119,7 @@ class NetworkEstimator:
         access_point = jnp.pad(jnp.where(loudest_dbm > SILENT_DBM, access_point, 0), earlier)
         loudest_dbm = jnp.pad(loudest_dbm, earlier, constant_values=SILENT_DBM)
         tokens = Tokens._make([access_point[None], loudest_dbm[None]])
-        votes = self._votes(1, lambda memory: memory.traced_votes(rss_dbm, _VOTE_POWER))
+        votes = self._votes(1, lambda memory: memory.traced_votes(rss_dbm))
         return ScanEstimate(*self._decide(self._leaves, tokens, votes))
 
     def _votes(self, count: int, ask: Callable[[Neighbours], Votes]) -> Votes:
