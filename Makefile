@@ -5,7 +5,7 @@ PYTHON ?= $(shell for p in python3 python3.12 python3.11; do \
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: setup demo test lock
+.PHONY: setup demo docs test lock
 
 setup: $(READY)
 
@@ -21,7 +21,10 @@ $(READY): pyproject.toml requirements.txt
 demo: $(READY)
 	$(BIN)/python main.py demo
 
-test: $(READY)
+docs: $(READY)
+	$(BIN)/mkdocs build
+
+test: $(READY) docs
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/lint-imports --no-logo
