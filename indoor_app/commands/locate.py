@@ -1,13 +1,9 @@
 """`locate`: one fix a scan."""
 
 import argparse
-import logging
 from pathlib import Path
 
-from indoor_app.commands.flags import add_output
-from indoor_core.files import refuse_existing
-
-_log = logging.getLogger(__name__)
+from indoor_app.commands.output import add_output, check_outputs, print_notes
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,12 +15,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Writes the fixes."""
-    refuse_existing(args.out, args.overwrite)
-    import hytra_jax
+    check_outputs(args)
     import indoor_core
+    from indoor_app.operations.locate import locate
 
-    scans = hytra_jax.read_scans(args.scans)
-    fixes = hytra_jax.Locator.load(args.model).locate(scans)
-    if unknown := int((fixes["status"] != "ok").sum()):
-        _log.info("%d of %d scans are unknown: empty, or from somewhere else.", unknown, len(fixes))
+    fixes, notes = locate(args.scans, args.model)
+    print_notes(notes)
     indoor_core.write_table(fixes, args.out)

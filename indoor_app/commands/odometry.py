@@ -2,8 +2,12 @@
 
 import argparse
 
-from indoor_app.commands.track_flags import add_track_output, write_track_output
-from indoor_core.files import refuse_existing
+from indoor_app.commands.output import (
+    add_track_output,
+    check_outputs,
+    print_notes,
+    write_track_output,
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,12 +27,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Writes `time, x, y` and each step's covariance."""
-    import indoor_core
-    import odometry_jax
+    check_outputs(args)
+    from indoor_app.operations.odometry import odometry
 
-    refuse_existing(args.out, args.overwrite)
-    recording = indoor_core.read_recording(args.recording, labels=False)
-    odometer = odometry_jax.Odometer.load(args.model)
-    if args.attitude:
-        odometer = odometer.with_attitude(args.attitude)
-    write_track_output([odometer.track(recording)], args)
+    track, notes = odometry(args.recording, model_dir=args.model, attitude=args.attitude)
+    print_notes(notes)
+    write_track_output([track], args)

@@ -1,13 +1,8 @@
 """`hytra route`: the shortest walk between two points or rooms."""
 
 import argparse
-import logging
 
-from indoor_app.commands.flags import add_output
-from indoor_core.files import refuse_existing
-
-_log = logging.getLogger(__name__)
-_WALKING_MPS, _LIFT_S = 1.3, 30.0
+from indoor_app.commands.output import add_output, check_outputs, print_notes
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,22 +25,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Writes the route's corners as a track, and the directions to standard error."""
-    import numpy as np
+    check_outputs(args)
+    from indoor_app.operations.route import route
+    from indoor_core.io.tracks import write_tracks
 
-    import indoor_core
-    from fusion.routing.router import Router
-    from indoor_app.building import building_of_model, building_of_plans
-
-    refuse_existing(args.out, args.overwrite)
-    building = building_of_plans(args.plans) if args.plans else building_of_model(args.model)
-    route = Router(building.storeys).route(args.start, args.end, args.step_free)
-    _log.info("%s. %.1f m in all.", ". ".join(route.directions()), route.length_m)
-    by = np.array(route.by, object)
-    track = indoor_core.Track(
-        (route.distance_m / _WALKING_MPS + _LIFT_S * np.cumsum(by == "lift")).round(3),
-        route.xy_m.round(3),
-        floor=None if route.floor[0] is None else np.array(route.floor, object),
-        crs=building.crs,
-        extra={"distance": route.distance_m.round(3), "by": by},
+    (corners, directions), notes = route(
+        args.start, args.end, plan_paths=args.plans, model_dir=args.model, step_free=args.step_free
     )
-    indoor_core.write_tracks(track, args.out)
+    print_notes([*notes, directions])
+    write_tracks(corners, args.out)

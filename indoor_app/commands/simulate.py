@@ -3,9 +3,12 @@
 import argparse
 from pathlib import Path
 
-from indoor_app.commands.track_flags import add_track_output, write_track_output
-from indoor_core.errors import InputError
-from indoor_core.files import refuse_existing
+from indoor_app.commands.output import (
+    add_track_output,
+    check_outputs,
+    print_notes,
+    write_track_output,
+)
 
 
 def _range(text: str) -> tuple[float, float]:
@@ -49,19 +52,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Writes the fixes."""
-    import numpy as np
+    check_outputs(args)
+    from indoor_app.operations.simulate import simulate
+    from indoor_core.simulators.five_g import Network
 
-    from indoor_app.operations.truths import read_truths
-    from indoor_core.io.tracks import read_points
-    from indoor_core.simulators.five_g import Network, simulate_fixes
-
-    refuse_existing(args.out, args.overwrite)
-    if args.seed < 0:
-        raise InputError(f"--seed is {args.seed}. It must be 0 or more.")
     given = {field: getattr(args, field) for _, field, *_ in _NETWORK_FLAGS}
     given = {field: value for field, value in given.items() if value is not None}
     network = Network(**given, hide_spells=args.hide_spells)
-    truths = read_truths(args.truth)
-    rng = np.random.default_rng(args.seed)
-    antennas_m = read_points(args.antennas, truths[0].crs) if args.antennas else None
-    write_track_output([simulate_fixes(truth, network, rng, antennas_m) for truth in truths], args)
+    fixes, notes = simulate(args.truth, network, antennas_path=args.antennas, seed=args.seed)
+    print_notes(notes)
+    write_track_output(fixes, args)

@@ -2,9 +2,7 @@
 
 import argparse
 
-from indoor_app.commands.flags import add_output
-from indoor_core.errors import InputError
-from indoor_core.files import refuse_existing
+from indoor_app.commands.output import add_output, check_outputs, print_notes
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,24 +21,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Writes the track from the first waypoint to the last."""
-    import fusion
-    import indoor_core
-    import odometry_jax
-    from indoor_core.io.recordings import side_table
+    check_outputs(args)
+    from indoor_app.operations.truth import truth
+    from indoor_core.io.tracks import write_tracks
 
-    refuse_existing(args.out, args.overwrite)
-    beside = side_table(args.recording, "waypoints")
-    table = args.waypoints or (beside if beside.is_file() else None)
-    recording = indoor_core.read_recording(args.recording, labels=table is None)
-    waypoints = recording.waypoints if table is None else indoor_core.read_waypoints(table)
-    if waypoints is None:
-        raise InputError(f"{args.recording} has no waypoints. Pass --waypoints, or add {beside}.")
-    reckon = (
-        odometry_jax.count_steps if args.steps else odometry_jax.Odometer.load(args.model).track
+    track, notes = truth(
+        args.recording, args.waypoints, model_dir=args.model, count_steps=args.steps
     )
-    odometry = reckon(recording)
-    try:
-        truth = fusion.bend_through_waypoints(odometry, waypoints, check_frame=True)
-    except InputError as error:
-        raise InputError(f"{table or args.recording}: {error}") from None
-    indoor_core.write_tracks(truth, args.out)
+    print_notes(notes)
+    write_tracks(track, args.out)

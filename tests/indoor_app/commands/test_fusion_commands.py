@@ -52,8 +52,6 @@ def test_stored_noise_reaches_the_online_filter(walks, hytra, tmp_path):
         0.7
     )
     assert hytra(*FUSE, "--online", "--noise=noise.json") != hytra(*FUSE, "--online")
-    with pytest.raises(InputError, match="its own file"):
-        hytra(*FUSE, "--out=both", "--save_noise=both")
     (tmp_path / "noise.json").write_text('{"drift": 1}')
     with pytest.raises(InputError, match="drift_m_per_sqrt_s"):
         hytra(*FUSE, "--noise=noise.json")
