@@ -1,8 +1,9 @@
 """One HTML file from headings, text, tables and figures, with nothing to fetch."""
 
 import base64
+import contextlib
 import io
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,18 +20,17 @@ from indoor_core.files import staged
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
 # Matplotlib's own font lacks Chinese and Japanese, and it warns of each named font that is absent.
 _CJK_FONTS = {"Noto Sans CJK JP", "WenQuanYi Micro Hei", "Microsoft YaHei", "Hiragino Sans GB"}
-mpl.rcParams.update(
-    {
-        "axes.prop_cycle": f"cycler(color={COLOURS})",
-        "axes.spines.right": False,
-        "axes.spines.top": False,
-        "axes.titlesize": 10,
-        "font.family": ["sans-serif", *sorted(_CJK_FONTS.intersection(get_font_names()))],
-        "font.size": 9,
-        "legend.frameon": False,
-        "text.parse_math": False,  # A user's label may hold dollar signs.
-    }
-)
+_STYLE = {
+    "axes.prop_cycle": f"cycler(color={COLOURS})",
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlesize": 10,
+    "font.family": ["sans-serif", *sorted(_CJK_FONTS.intersection(get_font_names()))],
+    "font.size": 9,
+    "legend.frameon": False,
+    "text.parse_math": False,  # A user's label may hold dollar signs.
+}
+mpl.rcParams.update(_STYLE)
 _TEMPLATE = Path(__file__).with_name("page.html")
 
 
@@ -39,6 +39,13 @@ class Section(NamedTuple):
 
     title: str
     blocks: Sequence[str | pd.DataFrame | Figure]
+
+
+@contextlib.contextmanager
+def plot_style() -> Iterator[None]:
+    """The project's look, as a decorator or a block around whatever draws or saves a figure."""
+    with mpl.rc_context(_STYLE):
+        yield
 
 
 def panels(count: int, columns: int = 3, height_in: float = 3.2) -> tuple[Figure, list[Any]]:
@@ -82,6 +89,7 @@ def _block(block: str | pd.DataFrame | Figure) -> dict[str, Any]:
     return {"text": block}
 
 
+@plot_style()
 def write_page(path: Path, title: str, sections: Sequence[Section]) -> None:
     """Writes the report. All text is escaped, so labels from a user's file stay text."""
     template = jinja2.Template(_TEMPLATE.read_text(encoding="utf-8"), autoescape=True)
