@@ -17,7 +17,7 @@ STALL_S = 30.0  # A phone that walks out of range never closes its connection.
 
 
 @dataclasses.dataclass
-class _Room:
+class _Allowance:
     """What one kind of request may take: each, and what is left for all."""
 
     each_bytes: int
@@ -30,34 +30,36 @@ class SizeGuard:
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
-        self._api = _Room(API_BYTES, 4 * API_BYTES)
-        self._workbench = _Room(WORKBENCH_BYTES, 2 * WORKBENCH_BYTES)
+        self._api = _Allowance(API_BYTES, 4 * API_BYTES)
+        self._workbench = _Allowance(WORKBENCH_BYTES, 2 * WORKBENCH_BYTES)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         """Answers 408, 413 or 429 in the app's place unless the request passes."""
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        room = self._api if scope["path"].startswith(("/api/", "/data")) else self._workbench
+        allowance = self._api if scope["path"].startswith(("/api/", "/data")) else self._workbench
         messages, size, app = collections.deque[Message](), 0, self._app
 
         async def replay() -> Message:
             return messages.popleft() if messages else await receive()
 
-        room.free_requests -= 1
+        allowance.free_requests -= 1
         try:
             try:
-                _check(room, int(Headers(scope=scope).get("content-length", 0)))
+                _check(allowance, int(Headers(scope=scope).get("content-length", 0)))
                 while not messages or messages[-1].get("more_body"):
                     messages.append(await _next(receive))
-                    room.free_bytes -= (added := len(messages[-1].get("body", b"")))
-                    _check(room, size := size + added)
+                    added = len(messages[-1].get("body", b""))
+                    size += added
+                    allowance.free_bytes -= added
+                    _check(allowance, size)
             except HTTPException as error:
                 app = refusal(error.status_code, error.detail, error.headers)
             if not messages or messages[-1]["type"] != "http.disconnect":
                 await app(scope, replay, send)
         finally:
-            room.free_requests += 1
-            room.free_bytes += size
+            allowance.free_requests += 1
+            allowance.free_bytes += size
 
 
 async def _next(receive: Receive) -> Message:
@@ -68,8 +70,8 @@ async def _next(receive: Receive) -> Message:
         raise HTTPException(408, "The request stalled.", {"Connection": "close"}) from None
 
 
-def _check(room: _Room, size: int) -> None:
-    if size > room.each_bytes:
-        raise HTTPException(413, f"A request may hold {room.each_bytes >> 20} MiB. Send less.")
-    if room.free_requests < 0 or (size and room.free_bytes < 0):
+def _check(allowance: _Allowance, size: int) -> None:
+    if size > allowance.each_bytes:
+        raise HTTPException(413, f"A request may hold {allowance.each_bytes >> 20} MiB. Send less.")
+    if allowance.free_requests < 0 or (size and allowance.free_bytes < 0):
         raise too_busy("Too many requests are under way.")

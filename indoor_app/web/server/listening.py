@@ -64,7 +64,8 @@ def listen(host: str, port: int) -> socket.socket:
     try:
         listener = socket.create_server((host, port), family=family)
     except (OSError, OverflowError) as error:
-        cause = os.strerror(number) if (number := getattr(error, "errno", 0) or 0) > 0 else error
+        number = getattr(error, "errno", None) or 0  # Negative for a name that does not resolve.
+        cause = os.strerror(number) if number > 0 else error
         raise InputError(
             f"Cannot listen on {host}, port {port}: {cause}. Choose another --host or --port."
         ) from None

@@ -74,10 +74,11 @@ class Services:
     async def locate(self, scans: ScanList) -> list[Json]:
         """The rows of `locate` as JSON, with notes."""
         rows = await self._queue.locate(list(map(in_dbm, scans)))
-        return [
-            row | {"notes": dbm_notes([scan]) + [_UNKNOWN] * (row["status"] != "ok")}
-            for scan, row in zip(scans, rows, strict=True)
-        ]
+        for scan, row in zip(scans, rows, strict=True):
+            row["notes"] = dbm_notes([scan])
+            if row["status"] != "ok":
+                row["notes"].append(_UNKNOWN)
+        return rows
 
     def warm_up(self) -> None:
         """Compiles what the first requests would otherwise wait for."""
