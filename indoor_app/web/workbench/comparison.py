@@ -9,6 +9,7 @@ from jaxtyping import Bool
 
 from indoor_app.web.workbench.project import FieldError, Item, Outcome, Project
 from indoor_app.web.workbench.shapes import read_item_track
+from indoor_app.web.workbench.wording import counted
 from indoor_app.web.workbench.worker import report
 from indoor_core.errors import InputError
 from indoor_core.files import write_json
@@ -61,7 +62,7 @@ def compare(
         result: dict[str, Any] = {"truth": state[truth].label, "inputs": inputs, "rows": rows}
         result["is_bent"] = state[truth].command[:1] == ["truth"]
         write_json(project.root / "comparison.json", result)
-    message = f"Scored {len(rows)} track{'s' * (len(rows) > 1)}; see Results."
+    message = f"Scored {counted(len(rows), 'track')}; see Results."
     return Outcome(message if rows else "", "\n".join(errors), "tracks", notes)
 
 

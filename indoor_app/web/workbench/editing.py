@@ -15,6 +15,7 @@ from indoor_app.web.workbench.storing import (
     add_recording,
     add_track,
 )
+from indoor_app.web.workbench.wording import duration
 from indoor_core.errors import InputError
 from indoor_core.plans.floor_plan import FloorPlan
 from indoor_core.recording import Recording
@@ -89,7 +90,7 @@ def walk(project: Project, line: str, speed: float, placement: str, seed: int) -
     xy_m = shapely.get_coordinates(geometry.read_shapes(project.path(drawn))[0])
     elapsed_s = np.r_[0, np.cumsum(np.hypot(*np.diff(xy_m, axis=0).T))] / speed
     if not 1 <= elapsed_s[-1] <= MAX_WALK_S:
-        took = layers.duration(elapsed_s[-1])
+        took = duration(elapsed_s[-1])
         raise FieldError("line", f"It takes {took} to walk, and must take from 1 s to 2 hours.")
     # Each walk gets a time of its own, by which its tracks know each other.
     ends_s = [np.ceil(item.span_s[1]) + 60 for item in state.items if item.span_s]

@@ -27,6 +27,7 @@ from indoor_app.web.workbench.project import (
 )
 from indoor_app.web.workbench.results import read_comparison
 from indoor_app.web.workbench.shapes import read_item_track
+from indoor_app.web.workbench.wording import counted
 from indoor_app.web.workbench.worker import report
 from indoor_core.errors import InputError
 from indoor_core.files import staged
@@ -51,7 +52,9 @@ def export(project: Project) -> Outcome:
     lines = [[*item.command, f"--out=again/{item.id}.csv"] for item in state.items if item.command]
     with (
         staged(project.root / "downloads" / "workbench.zip") as partial,
-        zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+        zipfile.ZipFile(
+            partial, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False
+        ) as archive,
     ):
         for number, item in enumerate(state.items):
             report(f"Packing {item.label}", number / len(state.items))
@@ -67,7 +70,7 @@ def export(project: Project) -> Outcome:
             archive.writestr("metrics.json", json.dumps(scores, indent=1))
         archive.writestr("settings.json", json.dumps(settings | {"items": items}, indent=1))
         archive.writestr("commands.txt", "".join(f"hytra {shlex.join(w)}\n" for w in lines))
-    return Outcome(f"Exported {len(state.of())} items.", download="workbench.zip")
+    return Outcome(f"Exported {counted(len(state.of()), 'item')}.", download="workbench.zip")
 
 
 def _original_files(project: Project, state: State) -> Iterator[tuple[str, str]]:

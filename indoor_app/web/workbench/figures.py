@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from shapely.plotting import patch_from_polygon
 
+from indoor_app.reports.page import plot_style
 from indoor_app.reports.plan_figures import save_figure
 from indoor_app.web.workbench import geometry
 from indoor_app.web.workbench.project import FieldError, Outcome, Project
@@ -23,6 +24,7 @@ _MARKS = {
 }
 
 
+@plot_style()
 def figure(
     project: Project,
     which: str,

@@ -65,7 +65,7 @@ FORMS = {
         ),
     ),
     "truth": Form(
-        "steps.truth",
+        "steps.run_truth",
         "Generate ground truth",
         (
             _RECORDING,
@@ -94,7 +94,7 @@ FORMS = {
         "Draw a line on the map first.",
     ),
     "simulate": Form(
-        "steps.simulate",
+        "steps.run_simulate",
         "Simulate 5G",
         (
             _TRUTH,
@@ -113,7 +113,7 @@ FORMS = {
         "Make or load a ground truth first.",
     ),
     "odometry": Form(
-        "steps.odometry",
+        "steps.run_odometry",
         "Run odometry",
         (
             _RECORDING,
@@ -123,7 +123,7 @@ FORMS = {
         "Load a recording first.",
     ),
     "fuse": Form(
-        "steps.fuse",
+        "steps.run_fuse",
         "Fuse",
         (
             Field("fixes", "Fixes", "item", ("fixes", "track"), TRACKS),
@@ -135,7 +135,7 @@ FORMS = {
         ),
         "Simulate or load fixes first.",
     ),
-    "track": Form("steps.track", "Track", (_RECORDING, _ONLINE), "Load a recording first."),
+    "track": Form("steps.run_track", "Track", (_RECORDING, _ONLINE), "Load a recording first."),
     "compare": Form(
         "comparison.compare",
         "Compare",
@@ -222,7 +222,7 @@ def _parse(field: Field, value: Any, state: State) -> Any:
 
 def _parse_numbers(field: Field, text: str) -> Any:
     (low, high), whole, pair = field.options, "whole" in field.kind, "range" in field.kind
-    advice = f"Give a {'whole ' * whole}number from {low:,.10g} to {high:,.10g}"
+    advice = f"Give a {'whole number' if whole else 'number'} from {low:,.10g} to {high:,.10g}"
     advice += ", or a range such as 2:5." if pair else "."
     if not re.search(r"[1-9]\d*,\d{3}\b", text):  # 0,5 is a half, but 1,500 is ambiguous.
         text = text.replace(",", ".")
@@ -230,7 +230,7 @@ def _parse_numbers(field: Field, text: str) -> Any:
         numbers = [int(part) if whole else float(part) for part in text.split(":")]
     except ValueError:
         raise ValueError(advice) from None
-    in_order = len(numbers) <= 1 + pair and numbers == sorted(numbers)
+    in_order = len(numbers) <= (2 if pair else 1) and numbers == sorted(numbers)
     if not (in_order and all(low <= number <= high for number in numbers)):
         raise ValueError(advice)
     numbers = [int(number) if number == int(number) else number for number in numbers]

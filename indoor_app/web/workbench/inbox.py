@@ -7,6 +7,7 @@ import zlib
 from pathlib import Path
 
 from indoor_core.errors import InputError
+from indoor_core.files import staged
 
 MAX_UPLOAD_BYTES = 250 << 20
 MAX_UNZIPPED_BYTES = 1 << 30
@@ -32,27 +33,43 @@ def place(folder: Path, name: str) -> Path | None:
     return path
 
 
-def unpack(folder: Path) -> None:
-    """Replaces each zip that was uploaded with a folder. Zips inside those stay as they are."""
-    count = size = 0
-    for path in [path for path in folder.iterdir() if path.suffix.lower() == ".zip"]:
+def unpack(folder: Path) -> list[str]:
+    """Replaces each uploaded zip with a folder, and returns the errors of those that it dropped.
+
+    Zips inside a zip stay as they are.
+    """
+    errors = []
+    unzipped: list[zipfile.ZipInfo] = []
+    for path in [path for path in sorted(folder.iterdir()) if path.suffix.lower() == ".zip"]:
         try:
-            with zipfile.ZipFile(path) as archive:
-                members = [member for member in archive.infolist() if not member.is_dir()]
-                count += len(members)
-                size += sum(member.file_size for member in members)
-                if count > MAX_FILES or size > MAX_UNZIPPED_BYTES:
-                    raise InputError(
-                        f"{path.name} is over the limit of {MAX_FILES:,} files and"
-                        f" {MAX_UNZIPPED_BYTES >> 30} GiB unzipped. Upload a part of it."
-                    )
-                # The other methods cannot be held to their stated size while they unpack.
-                if {m.compress_type for m in members} - {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}:
-                    raise InputError(f"{path.name} is not an ordinary zip. Zip it again.")
-                for member in members:
-                    if target := place(folder, f"{path.stem}/{member.filename}"):
-                        with archive.open(member) as source, target.open("wb") as copy:
-                            shutil.copyfileobj(source, copy)
+            with staged(folder / safe_name(path.stem)) as partial:
+                partial.mkdir()
+                unzipped += _unzip(path, partial, unzipped)
         except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
-            raise InputError(f"{path.name} cannot be unzipped: {error}. Zip it again.") from None
+            errors.append(f"{path.name} cannot be unzipped: {error}. Zip it again.")
+        except InputError as error:
+            errors.append(str(error))
         path.unlink()
+    return errors
+
+
+def _unzip(path: Path, folder: Path, earlier: list[zipfile.ZipInfo]) -> list[zipfile.ZipInfo]:
+    """Unpacks the members, if they and the `earlier` ones of this upload are within the limits."""
+    if path.with_name(folder.name).exists():
+        raise InputError(f"Two files are called {folder.name}. Rename one.")
+    with zipfile.ZipFile(path) as archive:
+        members = [member for member in archive.infolist() if not member.is_dir()]
+        total_bytes = sum(member.file_size for member in earlier + members)
+        if len(earlier + members) > MAX_FILES or total_bytes > MAX_UNZIPPED_BYTES:
+            raise InputError(
+                f"{path.name} is over the limit of {MAX_FILES:,} files and"
+                f" {MAX_UNZIPPED_BYTES >> 30} GiB unzipped. Upload a part of it."
+            )
+        # The other methods cannot be held to their stated size while they unpack.
+        if {m.compress_type for m in members} - {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}:
+            raise InputError(f"{path.name} is not an ordinary zip. Zip it again.")
+        for member in members:
+            if target := place(folder, member.filename):
+                with archive.open(member) as source, target.open("wb") as copy:
+                    shutil.copyfileobj(source, copy)
+    return members

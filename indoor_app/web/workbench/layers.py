@@ -12,6 +12,7 @@ from indoor_app.reports.page import COLOURS
 from indoor_app.web.workbench.geometry import geojson, to_degrees
 from indoor_app.web.workbench.project import MAX_ITEMS, TRACKS, Item, Project, State
 from indoor_app.web.workbench.shapes import Shape, read_item_track, shapes_of
+from indoor_app.web.workbench.wording import counted, duration
 from indoor_core.errors import InputError
 from indoor_core.files import staged
 from indoor_core.floors import floors_between
@@ -21,7 +22,7 @@ from indoor_core.track import Track
 
 MAX_SHAPES = {"plan": 50_000, "antennas": 200, "waypoints": 2000}
 _COLOURS = {"plan": "#9aa4b2", "recording": "#9aa4b2", "antennas": "#b9281f"}
-_COLOURS |= {"waypoints": "#1c2430"}
+_COLOURS |= {"table": "#9aa4b2", "waypoints": "#1c2430"}
 _TRUTH_COLOURS = ("#1c2430", "#8a5a2b", "#7c8798")
 _FIRST_COLOURS = {"fused": 0, "fixes": 1, "odometry": 2, "tracked": 3, "track": 4}
 _DRAWING_COLOUR = "#7b3fbf"
@@ -58,11 +59,6 @@ def reframe(project: Project, state: State, crs: str | None) -> None:
         _write_view(project, state, item, shapes)
 
 
-def duration(seconds: float) -> str:
-    """Such as `42 s` or `3.5 min`."""
-    return f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.1f} min"
-
-
 def recording_span_s(recording: Recording) -> list[float]:
     """The first and last time of any sensor."""
     sensors = (recording.imu, recording.fixes)
@@ -73,15 +69,18 @@ def recording_span_s(recording: Recording) -> list[float]:
 def _describe(project: Project, item: Item) -> list[Shape]:
     path = project.path(item)
     if item.kind == "recording":
-        describe_recording(project, item)
+        if not item.digest:
+            describe_recording(project, item)
+        return []
+    if item.kind == "table":
+        item.detail, item.digest = "add its recording", _digest(path.read_bytes())
         return []
     track = read_item_track(project, item) if item.kind in ("waypoints", *TRACKS) else None
     shapes = shapes_of(project, item, track)
     most = MAX_SHAPES.get(item.kind, 2000)
     if not 0 < len(shapes) <= most:
         raise InputError(f"{item.label} has {len(shapes):,} parts. It must have 1 to {most:,}.")
-    content = path.read_bytes() if track is None else _content(track)
-    item.digest = hashlib.sha256(content).hexdigest()[:16]
+    item.digest = _digest(path.read_bytes() if track is None else _content(track))
     geometry = shapes[0].geometry
     if track is not None and np.isfinite(track.time_s).all():
         item.span_s = track.time_s[[0, -1]].tolist()
@@ -89,13 +88,16 @@ def _describe(project: Project, item: Item) -> list[Shape]:
         elapsed_s = enumerate(track.time_s - track.time_s[0], 1)
         item.rows = [f"{n} · {s:.0f} s" if np.isfinite(s) else f"{n}" for n, s in elapsed_s]
     if item.kind in TRACKS and track is not None:
-        item.detail = f"{len(track):,} rows, {duration(np.ptp(track.time_s))}"
+        item.detail = f"{counted(len(track), 'row')}, {duration(np.ptp(track.time_s))}"
     elif item.kind in ("line", "polygon"):
         item.detail = f"{geometry.area:,.0f} m²" if geometry.area else f"{geometry.length:,.1f} m"
     else:
-        noun = "polygon" if item.kind == "plan" else "point"
-        item.detail = f"{len(shapes):,} {noun}{'s' * (len(shapes) > 1)}"
+        item.detail = counted(len(shapes), "polygon" if item.kind == "plan" else "point")
     return shapes
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
 
 
 def _content(track: Track) -> bytes:
@@ -114,10 +116,12 @@ def describe_recording(project: Project, item: Item) -> None:
         return
     recording = read_recording(project.path(item), labels=False)
     item.span_s = start_s, end_s = recording_span_s(recording)
-    held = {"IMU": recording.imu, "WiFi": recording.scans, "5G": recording.fixes}
+    held = {"IMU": recording.imu, "WiFi": recording.scans}
+    held |= {"pressure": recording.pressure, "5G": recording.fixes}
     item.detail = ", ".join([*(name for name in held if held[name]), duration(end_s - start_s)])
     main = project.path(item) / "sensors/acc/acc.csv" if item.sensors else project.path(item)
-    item.walk = item.digest = hashlib.sha256(main.read_bytes()).hexdigest()[:16]
+    item.digest = _digest(main.read_bytes())
+    item.walk = item.walk or item.digest
 
 
 def _colour(state: State, kind: str) -> str:

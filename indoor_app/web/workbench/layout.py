@@ -69,7 +69,7 @@ def page(projects: Projects, worker: Worker, has_model: bool) -> html.Div:
 def _projects(projects: Projects, project_id: str, state: State) -> html.Section:
     options = panels.project_options(projects)
     choice = dcc.Dropdown(options, project_id, id="project", clearable=False, searchable=False)
-    settings = _form("settings", state, primary=False, name=state.name, crs=state.crs or "")
+    settings = _form("settings", state, {"name": state.name, "crs": state.crs}, primary=False)
     return html.Section(
         [
             html.Div([html.Div(choice, className="grow"), button("New", "new")], className="row"),
@@ -81,7 +81,7 @@ def _projects(projects: Projects, project_id: str, state: State) -> html.Section
 
 def _bodies(state: State, has_model: bool) -> dict[str, list[Any]]:
     def form(name: str, primary: bool = True) -> html.Div:
-        return _form(name, state, primary, has_model)
+        return _form(name, state, state.forms.get(name, {}), primary=primary, has_model=has_model)
 
     def note(text: str) -> html.P:
         return html.P(text, className="muted")
@@ -149,19 +149,17 @@ def _upload(kind: str) -> html.Div:
 
 
 def _form(
-    form: str, state: State, primary: bool = True, has_model: bool = False, /, **values: Any
+    form: str, state: State, values: dict[str, Any], *, primary: bool, has_model: bool = False
 ) -> html.Div:
-    values = values or state.forms.get(form, {})
     children: list[Any] = []
     for group, fields in itertools.groupby(FORMS[form].fields, lambda field: field.group):
         controls = [_field(form, field, state, values, has_model) for field in fields]
         grid = html.Div(controls, className="fields")
         children.append(_fold(group, grid) if group else grid)
-    run = html.Button(
-        FORMS[form].button, id={"run": form}, className="button" + " primary" * primary
-    )
+    look = "button primary" if primary else "button"
+    run = html.Button(FORMS[form].button, id={"run": form}, className=look)
     if form == "simulate":
-        children[:1] += [button("Place antennas on the map", "tool", "antennas")]
+        children.insert(1, button("Place antennas on the map", "tool", "antennas"))
     return html.Div([*children, run, _status(form)], id=f"form-{form}", className="form")
 
 
@@ -191,7 +189,7 @@ def _field(form: str, field: Field, state: State, values: dict[str, Any], model:
         control = dcc.Input(value or "", id=key, placeholder=field.empty, maxLength=80)
     labelled = control if not label else html.Label([html.Span(label), control], className="field")
     error = html.Div(id={"error": form, "of": field.name}, className="error", role="alert")
-    return html.Div([labelled, error], id=f"{form}-{field.name}", className="wide" * wide)
+    return html.Div([labelled, error], id=f"{form}-{field.name}", className="wide" if wide else "")
 
 
 def _map() -> html.Section:

@@ -11,31 +11,28 @@ import numpy as np
 import shapely
 
 import indoor_core
+from indoor_app.operations.notes import abridged
 from indoor_app.web.workbench import geometry, inbox, layers
 from indoor_app.web.workbench.project import SITE_DEG, Item, Outcome, Project, State
+from indoor_app.web.workbench.recordings import load_recording, load_side_table, recording_name
 from indoor_app.web.workbench.restoring import find_exports, restore
 from indoor_app.web.workbench.sensor_files import load_sensor, sensor_of
-from indoor_app.web.workbench.storing import (
-    add_drawing,
-    add_plan,
-    add_points,
-    add_recording,
-    add_track,
-)
-from indoor_app.web.workbench.worker import overheard, report
+from indoor_app.web.workbench.storing import add_drawing, add_plan, add_points, add_track
+from indoor_app.web.workbench.wording import counted, renamed
+from indoor_app.web.workbench.worker import report
 from indoor_core.errors import InputError
 from indoor_core.floors import bare_floor, floor_number
 from indoor_core.geometry import projection
 from indoor_core.io.recordings import side_tables
-from indoor_core.io.tables.table import read_table
+from indoor_core.io.tables import TABLE_SUFFIXES, plain_name, read_table
 from indoor_core.io.tracks import points_of
+from indoor_core.notes import collect_notes
 from indoor_core.plans.floor_plan import FloorPlan
 from indoor_core.plans.readers import find_plans
-from indoor_core.track import Track
 
 MAX_TRAJECTORIES = 50
 _MOST_ERRORS = 3
-_TABLES = (".csv", ".tsv", ".txt", ".tum")
+_MALL_PLAN_SIZE = "floor_info.json"  # Read with the plan beside it.
 # What the name of a table, or of its folder, says that it is. These cover the L5IN+ web app's.
 _NAMES = {
     "waypoints": "waypoint",
@@ -49,98 +46,135 @@ Loader = Callable[[Project, Path], list[Item]]
 
 def upload(project: Project, kind: str, folder: str, floor: str = "") -> Outcome:
     """Loads what was dropped on one field. A bad file does not keep the good ones out."""
-    root, before, errors = Path(folder), {item.id for item in project.read().items}, []
-    found: dict[str, Item] = {}
-    work: list[tuple[Loader, Path]] = []
-    said: list[str] = []
-    try:
-        report("Unpacking")
-        inbox.unpack(root)
-        work = list(_sort(root, kind, floor.strip()))
+    root, before = Path(folder), {item.id for item in project.read().items}
+    report("Unpacking")
+    errors = inbox.unpack(root)
+    work = list(_assign_loaders(root, kind, floor.strip()))
+    if not (work or errors):
+        errors.append("Nothing here can be read. Each field says which files it takes.")
+    loaded: set[str] = set()
+    with collect_notes() as notes:
         for number, (load, path) in enumerate(work):
             report(f"Reading {path.name}", number / len(work))
             try:
-                with overheard() as records:
-                    found |= {item.id: item for item in load(project, path)}
-                said += [record.getMessage() for record in records]
+                loaded.update(item.id for item in load(project, path))
             except InputError as error:
                 errors.append(str(error))
-        if not work:
-            errors.append("Nothing here can be read. Each field says which files it takes.")
-    except InputError as error:
-        errors.append(str(error))
     if more := errors[_MOST_ERRORS:]:
-        errors[_MOST_ERRORS:] = [f"And {len(more)} more files cannot be read."]
-    items = [item for item in found.values() if not item.removed]
-    if len(items) == 1:
-        message = f"Loaded {items[0].label}: {items[0].detail}."
-    else:
-        message = f"Loaded {len(items)} items." if items else ""
-    if items and not any(item.id not in before or item.sensors for item in items):
-        message = "That is in the project already."
+        errors[_MOST_ERRORS:] = [f"And {counted(len(more), 'more file')} cannot be read."]
+    state = project.read()
+    items = [item for item in state.of() if item.id in loaded]
     # The project's own copy of a file is read too, and would say it all again.
-    notes = [line for line in dict.fromkeys(said) if f"{project.root}/" not in line][:_MOST_ERRORS]
-    notes += [_passed_over(root, work), _apart(project.read())] if items else []
-    error_text, note_text = (
-        "\n".join(filter(None, lines)).replace(f"{root}/", "").replace(folder, "The upload")
-        for lines in (errors, notes)
+    notes = abridged([text for text in notes if str(project.root) not in text])
+    if items:
+        notes += [*_passed_over(root, work), *_far_apart(state)]
+    names = {f"{root}/": "", folder: "The upload"}
+    return Outcome(
+        _summary(items, before),
+        renamed("\n".join(errors), names),
+        notes=renamed("\n".join(notes), names),
     )
-    return Outcome(message, error_text, notes=note_text)
 
 
-def _passed_over(root: Path, work: list[tuple[Loader, Path]]) -> str:
-    """A note on the tables whose names did not say what they are."""
+def _summary(items: list[Item], before: set[str]) -> str:
+    if not items:
+        return ""
+    if all(item.id in before and not item.sensors for item in items):
+        return "That is in the project already."
+    if len(items) == 1:
+        return f"Loaded {items[0].label}: {items[0].detail}."
+    return f"Loaded {len(items)} items."
+
+
+def _passed_over(root: Path, work: list[tuple[Loader, Path]]) -> list[str]:
+    """A note on the files that no loader took."""
     read = {path.parent if load is restore else path for load, path in work}
-    tables = (path for path in sorted(root.rglob("*")) if path.suffix.lower() in _TABLES)
-    unread = (path for path in tables if read.isdisjoint([path, *path.parents]))
-    if names := [path.name for path in unread if not side_tables.belongs_to_another(path)]:
-        return f"Not read: {len(names)}, such as {names[0]}. Give those to their own field."
-    return ""
+    names = [
+        path.name
+        for path in _files(root)
+        if read.isdisjoint([path, *path.parents])
+        and not side_tables.belongs_to_another(path)
+        and path.name != _MALL_PLAN_SIZE
+    ]
+    if not names:
+        return []
+    examples = ", ".join(names[:_MOST_ERRORS])
+    return [f"{counted(len(names), 'file')} not read, such as {examples}. Try each in its field."]
 
 
-def _apart(state: State) -> str:
+def _far_apart(state: State) -> list[str]:
     """A note if the newest layer is nowhere near the others, which means another frame."""
     drawn = [item for item in state.of() if item.bounds_deg]
     boxes = shapely.box(*np.reshape([item.bounds_deg for item in drawn], (-1, 4)).T)
     if len(boxes) < 2 or shapely.distance(boxes[-1], boxes[:-1]).min() < SITE_DEG:
-        return ""
-    return f"{drawn[-1].label} lies kilometres from the rest. Check that all are in one frame."
+        return []
+    return [f"{drawn[-1].label} lies kilometres from the rest. Check that all are in one frame."]
 
 
-def _sort(root: Path, kind: str, floor: str) -> Iterator[tuple[Loader, Path]]:
+def _assign_loaders(root: Path, kind: str, floor: str) -> Iterator[tuple[Loader, Path]]:
     """Each file with its loader: that of the field, or for `project` the one that its name says."""
-    if kind == "project" and (exports := find_exports(root)):
-        yield from ((restore, path) for path in exports)
-        return
-    files = sorted(path for path in root.rglob("*") if path.is_file())
-    if kind in ("project", "plan"):
-        plans = {p: names for p, names in find_plans(root).items() if _is_json(p)}
+    files = _files(root)
+    if kind == "plan":
         # A plan too broken to be found must be named all the same.
         meant = [p for p in files if p.parent == root or p.suffix.lower() == ".geojson"]
-        meant = [p for p in meant if kind == "plan" and p.name != "floor_info.json"]
-        for path in dict.fromkeys([*plans, *meant]):
-            if path.parent.name != "draw":
-                names = [name for name in plans.get(path, ()) if floor_number(name) is not None]
-                label = floor or (bare_floor(names[0]) if names else None)
-                yield functools.partial(_load_plan, floor=label), path
-    if kind == "project":
-        yield from ((_load_drawings, path) for path in files if path.match("draw/*.geojson"))
-    recordings = []
-    if kind in ("project", "recording"):
-        sensors = {path: sensor for path in files if (sensor := sensor_of(path))}
-        for path, sensor in sensors.items():
-            yield functools.partial(load_sensor, sensor=sensor), path
-        found = indoor_core.find_recordings(root)
-        recordings = [p for p in found if not any(file.is_relative_to(p) for file in sensors)]
-        if kind == "recording" and not (sensors or recordings):
-            recordings = files[:1]  # Its reader says what is wrong with it.
-        yield from ((_load_recording, path) for path in recordings)
-    for path in files if kind not in ("plan", "recording") else ():
-        guess = _kind_by_name(path.relative_to(root))
-        is_table = path.suffix.lower() in _TABLES
-        is_part = path in recordings or (recordings and side_tables.belongs_to_another(path))
-        if kind != "project" or (guess and is_table and not is_part):
-            yield functools.partial(_load_table, kind=guess if kind == "project" else kind), path
+        yield from _plans(root, floor, [path for path in meant if path.name != _MALL_PLAN_SIZE])
+    elif kind == "recording":
+        if not (recordings := list(_recordings(root, files))):
+            recordings = [(load_recording, path) for path in files[:1]]  # It says what is wrong.
+        yield from recordings
+    elif kind != "project":
+        yield from ((functools.partial(_load_table, kind=kind), path) for path in files)
+    elif exports := find_exports(root):
+        yield from ((restore, path) for path in exports)
+    else:
+        yield from _everything(root, floor, files)
+
+
+def _everything(root: Path, floor: str, files: list[Path]) -> Iterator[tuple[Loader, Path]]:
+    yield from _plans(root, floor, [])
+    yield from ((_load_drawings, path) for path in files if path.match("draw/*.geojson"))
+    tables = [path for path in files if plain_name(path).suffix.lower() in TABLE_SUFFIXES]
+    kinds = {path: kind for path in tables if (kind := _kind_by_name(path.relative_to(root)))}
+    for load, path in _recordings(root, files):
+        if load is load_side_table and path in kinds:
+            continue  # Such as `walk.truth.csv`, which is of use without its recording.
+        yield load, path
+        parts = [path, *(table for table in kinds if _is_side_table_of(path, table))]
+        kinds = {table: kind for table, kind in kinds.items() if table not in parts}
+    for path, kind in kinds.items():
+        yield functools.partial(_load_table, kind=kind), path
+
+
+def _plans(root: Path, floor: str, others: list[Path]) -> Iterator[tuple[Loader, Path]]:
+    plans = {path: names for path, names in find_plans(root).items() if _is_json(path)}
+    for path in dict.fromkeys([*plans, *others]):
+        if path.parent.name != "draw":
+            names = [name for name in plans.get(path, ()) if floor_number(name) is not None]
+            label = floor or (bare_floor(names[0]) if names else None)
+            yield functools.partial(_load_plan, floor=label), path
+
+
+def _recordings(root: Path, files: list[Path]) -> Iterator[tuple[Loader, Path]]:
+    """The web app's sensor files, whole recordings, and side tables that came without theirs."""
+    sensors = {path: sensor for path in files if (sensor := sensor_of(path))}
+    for path, sensor in sensors.items():
+        yield functools.partial(load_sensor, sensor=sensor), path
+    found = indoor_core.find_recordings(root)
+    whole = [path for path in found if not any(file.is_relative_to(path) for file in sensors)]
+    yield from ((load_recording, path) for path in whole)
+    stems = {path.parent / side_tables.stem(path) for path in whole}
+    for path in filter(side_tables.belongs_to_another, files):
+        if path.parent / recording_name(path) not in stems:
+            yield load_side_table, path
+
+
+def _is_side_table_of(recording: Path, table: Path) -> bool:
+    is_beside = table.parent == recording.parent and side_tables.belongs_to_another(table)
+    return is_beside and recording_name(table) == side_tables.stem(recording)
+
+
+def _files(root: Path) -> list[Path]:
+    return sorted(path for path in root.rglob("*") if path.is_file())
 
 
 def _is_json(path: Path) -> bool:
@@ -203,12 +237,12 @@ def _load_drawings(project: Project, path: Path) -> list[Item]:
 
 
 def _load_table(project: Project, path: Path, kind: str) -> list[Item]:
-    table = read_table(path)
+    table, name = read_table(path), plain_name(path).stem
     if kind == "antennas":
         xy_m, crs = points_of(table, project.read().crs)
-        return [add_points(project, xy_m, path.stem, crs=crs)]
+        return [add_points(project, xy_m, name, crs=crs)]
     if kind == "waypoints":
-        return [add_track(project, kind, indoor_core.read_waypoints(path), path.stem)]
+        return [add_track(project, kind, indoor_core.read_waypoints(path), name)]
     tracks = indoor_core.read_tracks(path, simultaneous=kind != "truth")
     if len(tracks) > MAX_TRAJECTORIES:
         raise InputError(f"{path} has {len(tracks)} trajectories; the limit is {MAX_TRAJECTORIES}.")
@@ -216,22 +250,9 @@ def _load_table(project: Project, path: Path, kind: str) -> list[Item]:
         kind = "fixes"
     elif kind == "track" and tracks[0].step_cov_m2 is not None:
         kind = "odometry"
-    if len(tracks) == 1 and not tracks[0].crs:  # As it is, so that a simulator's columns survive.
-        item = Item.new(kind, path.stem)
+    if len(tracks) == 1 and not tracks[0].crs and path.suffix.lower() == ".csv":
+        item = Item.new(kind, name)  # Kept as it is, so that a simulator's columns survive.
         project.path(item).parent.mkdir(parents=True)
         shutil.copyfile(path, project.path(item))
         return [layers.add(project, item, unless_present=True)]
-    return [add_track(project, kind, track, track.name or path.stem) for track in tracks]
-
-
-def _load_recording(project: Project, path: Path) -> list[Item]:
-    recording = indoor_core.read_recording(path)
-    name = "Recording" if path.name == "upload" else recording.name
-    items = [add_recording(project, recording, name)]
-    for kind in ("waypoints", "truth", "fixes"):
-        track: Track | None = getattr(recording, kind)
-        if kind == "waypoints" and side_tables.has_waypoints(path):  # Those without times too.
-            track = indoor_core.read_waypoints(side_tables.beside(path, kind))
-        if track:
-            items.append(add_track(project, kind, track, f"{name}, {kind}", walk=items[0].walk))
-    return items
+    return [add_track(project, kind, track, track.name or name) for track in tracks]

@@ -9,6 +9,7 @@ from dash import html
 
 from indoor_app.web.workbench import forms, scoreboard
 from indoor_app.web.workbench.project import KINDS, SITE_DEG, Item, Projects, State
+from indoor_app.web.workbench.wording import counted
 
 STEPS = {
     "data": "Data",
@@ -54,18 +55,15 @@ def project_options(projects: Projects) -> Any:
 
 def progress(state: State, comparison: Comparison) -> dict[str, str]:
     """A few words on each step that has been done, and nothing for the others."""
-
-    def count(noun: str, number: int) -> str:
-        return f"{number} {noun}{'s' * (number > 1)}" if number else ""
-
-    return {
-        "data": count("item", sum(not item.inputs for item in state.of())),
-        "truth": count("track", len(state.of("truth"))),
-        "simulate": count("set", len(state.of("fixes"))),
-        "fuse": count("track", len(state.of("fused", "tracked"))),
-        "compare": count("track", len(comparison["rows"]) if comparison else 0),
-        "export": "",
+    counts = {
+        "data": (sum(not item.inputs for item in state.of()), "item"),
+        "truth": (len(state.of("truth")), "track"),
+        "simulate": (len(state.of("fixes")), "set"),
+        "fuse": (len(state.of("fused", "tracked")), "track"),
+        "compare": (len(comparison["rows"]) if comparison else 0, "track"),
+        "export": (0, "zip"),
     }
+    return {step: counted(count, noun) if count else "" for step, (count, noun) in counts.items()}
 
 
 def focus(state: State, item_id: str | None = None) -> list[list[float]] | None:
@@ -97,7 +95,7 @@ def parts(
     """Each component that depends on the project or on the view, with its properties."""
     for step, summary in progress(state, comparison).items():
         yield {"summary": step}, {"children": summary}
-        yield {"number": step}, {"className": "number" + " done" * bool(summary)}
+        yield {"number": step}, {"className": "number done" if summary else "number"}
     for name, form in forms.FORMS.items():
         for field in (field for field in form.fields if "item" in field.kind):
             yield {"form": name, "field": field.name}, {"options": item_options(field, state)}
@@ -106,7 +104,15 @@ def parts(
     for name, outcome in view["outcomes"].items():
         is_data = name == "example" or name.startswith("upload")
         yield from _messages(name, outcome, _after_data(state) if is_data else _NEXT.get(name))
+    yield from _map_parts(project_id, state, view)
+    empty = html.P("What you load and make is listed here.", className="muted")
+    yield "layers", {"children": [_layer(item) for item in reversed(state.of())] or empty}
+    yield "results", {"children": scoreboard.results(comparison)}
 
+
+def _map_parts(
+    project_id: str, state: State, view: Mapping[str, Any]
+) -> Iterator[tuple[Any, dict[str, Any]]]:
     floor = _floor(state, view.get("floor"))
     pressed: Any = [{"aria-pressed": str(each == floor).lower()} for each in state.floors]
     floors = [button(f, "floor", f, **p) for f, p in zip(state.floors, pressed, strict=True)]
@@ -118,8 +124,8 @@ def parts(
     yield "street", {"children": _street(street, hint, bool(state.crs))}
     tiles = dl.TileLayer(url=_STREET_TILES, maxNativeZoom=19, maxZoom=25)
     credit = html.A("© OpenStreetMap contributors", href="https://www.openstreetmap.org/copyright")
-    yield "tiles", {"children": [tiles] * street}
-    yield "credit", {"children": [credit] * street}
+    yield "tiles", {"children": [tiles] if street else []}
+    yield "credit", {"children": [credit] if street else []}
     shapes = [
         dl.GeoJSON(
             id=f"layer-{item.id}",
@@ -131,9 +137,6 @@ def parts(
         if item.shown and item.bounds_deg and (not item.floors or floor in item.floors)
     ]
     yield "shapes", {"children": shapes}
-    empty = html.P("What you load and make is listed here.", className="muted")
-    yield "layers", {"children": [_layer(item) for item in reversed(state.of())] or empty}
-    yield "results", {"children": scoreboard.results(comparison)}
 
 
 def _floor(state: State, wanted: str | None) -> str | None:
@@ -159,10 +162,16 @@ def _messages(
     fields = [field.name for field in forms.FORMS[name].fields] if name in forms.FORMS else []
     for field in fields:
         yield {"error": name, "of": field}, {"children": error if field == beside else ""}
-    onward = [button(f"Next: {STEPS[step]} →", "step", step)] if step else []
-    notes = [html.Span(outcome["notes"], className="muted")] if outcome.get("notes") else []
-    notices = [notice([html.Span(message), *notes, *onward], "good")] if message else []
-    notices += [notice(error, "bad")] if error and beside not in fields else []
+    notices = []
+    if message:
+        content: list[Any] = [html.Span(message)]
+        if outcome.get("notes"):
+            content.append(html.Span(outcome["notes"], className="muted"))
+        if step:
+            content.append(button(f"Next: {STEPS[step]} →", "step", step))
+        notices.append(notice(content, "good"))
+    if error and beside not in fields:
+        notices.append(notice(error, "bad"))
     yield {"status": name}, {"children": notices}
 
 

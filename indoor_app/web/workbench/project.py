@@ -16,6 +16,7 @@ import filelock
 from indoor_core.errors import InputError
 from indoor_core.files import read_json, write_json
 from indoor_core.floors import floor_order
+from indoor_core.migrations.workbench import PROJECT_FORMAT, upgrade_project
 
 MAX_ITEMS = 300
 LONGEST_LABEL = 80
@@ -24,6 +25,7 @@ SITE_DEG = 0.02  # About 2 km: no site is larger.
 KINDS = {
     "plan": "Floor plan",
     "recording": "Recording",
+    "table": "Side table",
     "waypoints": "Waypoints",
     "antennas": "Antennas",
     "truth": "Ground truth",
@@ -91,7 +93,7 @@ class Item:
         sensors: For a recording that came as one file a sensor, those that have arrived.
         crs: The projection that it was converted into, if it was.
         detail: A few words on its content.
-        notes: What the command reported.
+        notes: What the operation reported.
         rows: A name for each waypoint.
         floors: The floors on which it shows.
         span_s: Its first and last time.
@@ -139,13 +141,19 @@ class Item:
     @property
     def file(self) -> str:
         """What a command is given to read it."""
-        suffix = ".geojson" if self.kind in ("plan", *DRAWINGS) else "" if self.sensors else ".csv"
+        if self.sensors:
+            return f"{self.folder}/{self.kind}"
+        suffix = ".geojson" if self.kind in ("plan", *DRAWINGS) else ".csv"
         return f"{self.folder}/{self.kind}{suffix}"
 
     @property
     def complete(self) -> bool:
         """False for a recording whose accelerometer or gyroscope is still to come."""
         return not self.sensors or {"acc", "gyr"} <= set(self.sensors)
+
+    def is_called(self, name: str) -> bool:
+        """Whether that is its label, but for the number that a second of one name gets."""
+        return re.sub(r" \(\d+\)$", "", self.label) == name or self.label == name
 
     def overlaps(self, span_s: list[float] | None) -> bool:
         """Whether it shares some time with a span."""
@@ -208,9 +216,9 @@ class Project:
 
     def read(self) -> State:
         """The project as it is now."""
-        if not (self.root / "project.json").is_file():
+        if not (path := self.root / "project.json").is_file():
             raise InputError("This project has been deleted. Reload the page.")
-        stored = read_json(self.root / "project.json")
+        stored = upgrade_project(read_json(path), path)
         return State(**stored | {"items": [Item(**item) for item in stored["items"]]})
 
     @contextlib.contextmanager
@@ -218,7 +226,12 @@ class Project:
         """The state, which is saved unless the block fails."""
         with filelock.FileLock(self.root.parent / "lock"):
             yield (state := self.read())
-            write_json(self.root / "project.json", dataclasses.asdict(state))
+            self.write(state)
+
+    def write(self, state: State) -> None:
+        """Saves the state. To change a project that exists, use `edit`."""
+        record = {"format_version": PROJECT_FORMAT, **dataclasses.asdict(state)}
+        write_json(self.root / "project.json", record)
 
     def path(self, item: Item) -> Path:
         """The item's file."""
@@ -233,7 +246,8 @@ class Project:
         state = self.read()
         needed = {item.id for item in state.of()}
         for item in reversed(state.items):
-            needed |= set(item.inputs) if item.id in needed else set()
+            if item.id in needed:
+                needed.update(item.inputs)
         # It writes only if it must, so that it can free a full disk.
         if any(item.id not in needed for item in state.items):
             with self.edit() as state:
@@ -270,7 +284,7 @@ class Projects:
         """Starts an empty project and opens it."""
         taken, project_id = set(self.names().values()), secrets.token_hex(4)
         name = next(f"Project {n}" for n in range(1, len(taken) + 2) if f"Project {n}" not in taken)
-        write_json(self.root / project_id / "project.json", dataclasses.asdict(State(name)))
+        Project(self.root / project_id).write(State(name))
         self.open(project_id)
         return project_id
 

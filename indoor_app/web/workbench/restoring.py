@@ -24,7 +24,8 @@ def find_exports(folder: Path) -> list[Path]:
     found = []
     for path in folder.rglob("settings.json"):
         with contextlib.suppress(InputError, AttributeError):
-            found += [path] if read_json(path).get("format") == FORMAT else []
+            if read_json(path).get("format") == FORMAT:
+                found.append(path)
     return found
 
 
@@ -55,8 +56,8 @@ def restore(project: Project, path: Path) -> list[Item]:
             state.name = str(stored.get("name") or state.name)[:LONGEST_LABEL]
         present = {item.id: item for item in state.items}
         for item in items:
-            if item.id in present:
-                present[item.id].removed &= item.removed
+            if item.id in present and not item.removed:
+                present[item.id].removed = False
     for item in items:
         if item.id not in present:
             folders = path.parent / item.folder, project.root / item.folder

@@ -17,9 +17,18 @@ SHARES |= {"coverage95": "In 95% region"}
 
 
 def read_comparison(project: Project) -> dict[str, Any] | None:
-    """None if there is none, or if something in it has been removed since."""
+    """The last comparison, without the scores that rest on an item that has since been removed."""
     if not (path := project.root / "comparison.json").is_file():
         return None
     comparison = read_json(path)
     present = {item.id for item in project.read().of()}
-    return comparison if present.issuperset(comparison["inputs"]) else None
+    truth, *others = comparison["inputs"]
+    plans = set(others) - {row["id"] for row in comparison["rows"]}
+    rows = [row for row in comparison["rows"] if row["id"] in present]
+    if truth not in present or not rows:
+        return None
+    if not plans <= present:
+        for row in rows:
+            row["scores"].pop("point_in_polygon", None)
+            row["command"] = [word for word in row["command"] if not word.startswith("--plan=")]
+    return comparison | {"rows": rows}

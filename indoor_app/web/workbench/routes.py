@@ -115,7 +115,8 @@ def routes(projects: Projects, worker: Worker, model_dir: Path | None) -> flask.
     def follow(job_id: str) -> ResponseReturnValue:
         if (job := worker.jobs.get(job_id)) is None:
             raise InputError("The server has restarted. Run that step again.")
-        job.cancelled |= flask.request.method == "DELETE"
+        if flask.request.method == "DELETE":
+            job.cancelled = True
         job.done.wait(_POLL_S)
         return _status(job)
 

@@ -17,6 +17,7 @@ from indoor_core.plans.floor_plan import FloorPlan
 from indoor_core.recording import Recording
 from indoor_core.track import Track
 
+_SENSORS = ("imu", "scans", "pressure", "fixes")
 _DRAWN = {"Point": "markers", "LineString": "line", "Polygon": "polygon"}
 
 
@@ -57,9 +58,46 @@ def add_track(project: Project, kind: str, track: Track, label: str, **fields: A
     return layers.add(project, item, unless_present=True)
 
 
-def add_recording(project: Project, recording: Recording, label: str, **fields: Any) -> Item:
-    """The sensors alone. Waypoints and truth are items of their own."""
+def add_recording(
+    project: Project, recording: Recording, label: str, earlier: Item | None = None, **fields: Any
+) -> Item:
+    """The sensors alone; waypoints and truth are items of their own.
+
+    An `earlier` upload of the same walk, given or found, adds the sensors that this one lacks, and
+    is replaced. Its files stay unchanged, so that the commands of earlier results still hold.
+    """
     item = Item.new("recording", label, **fields)
     sensors = dataclasses.replace(recording, waypoints=None, truth=None, truth_attitude_wxyz=None)
     indoor_core.write_recording(sensors, project.path(item))
-    return layers.add(project, item, unless_present=True)
+    layers.describe_recording(project, item)
+    earlier = earlier or _earlier_upload(project, item, sensors)
+    if earlier is None:
+        return layers.add(project, item)
+    known = indoor_core.read_recording(project.path(earlier))
+    lacking = {name: getattr(known, name) for name in _SENSORS if not getattr(sensors, name)}
+    joined = dataclasses.replace(sensors, **lacking)
+    indoor_core.write_recording(joined, project.path(item), overwrite=True)
+    if _content(project, item) == _content(project, earlier):
+        return earlier
+    item.label, item.colour, item.walk = earlier.label, earlier.colour, earlier.walk
+    layers.describe_recording(project, item)
+    with project.edit() as state:
+        state[earlier.id].removed = True
+        state.items.append(item)
+    return item
+
+
+def _earlier_upload(project: Project, item: Item, recording: Recording) -> Item | None:
+    """The recording with the same main table; or with that name and time, if one has no IMU."""
+    for other in reversed(project.read().of("recording")):
+        if other.digest == item.digest:
+            return other
+        if not (other.is_called(item.label) and other.overlaps(item.span_s)):
+            continue
+        if recording.imu is None or indoor_core.read_recording(project.path(other)).imu is None:
+            return other
+    return None
+
+
+def _content(project: Project, item: Item) -> dict[str, bytes]:
+    return {path.name: path.read_bytes() for path in (project.root / item.folder).glob("*.csv")}

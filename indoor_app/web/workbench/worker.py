@@ -5,7 +5,6 @@ import dataclasses
 import gc
 import importlib
 import logging
-import logging.handlers
 import multiprocessing
 import os
 import queue
@@ -14,7 +13,6 @@ import shutil
 import signal
 import threading
 import time
-from collections.abc import Iterator
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from pathlib import Path
@@ -34,7 +32,7 @@ class Job:
     """One call of a step.
 
     Attributes:
-        step: The module and function, such as `steps.fuse`.
+        step: The module and function, such as `steps.run_fuse`.
         project: Its first argument.
         arguments: The others.
         form: Where on the page its outcome belongs.
@@ -122,17 +120,6 @@ def report(stage: str, share: float | None = None) -> None:
         _pipe.send((stage, share))
 
 
-@contextlib.contextmanager
-def overheard() -> Iterator[list[logging.LogRecord]]:
-    """What a command would print on the terminal, which a user of the page does not see."""
-    handler = logging.handlers.BufferingHandler(capacity=100_000)
-    logging.getLogger().addHandler(handler)
-    try:
-        yield handler.buffer
-    finally:
-        logging.getLogger().removeHandler(handler)
-
-
 def run_step(step: str, project: Project, arguments: dict[str, Any]) -> Outcome:
     """Calls a step. Whatever goes wrong becomes a message, and leaves no files behind."""
     module, function = step.split(".")
@@ -158,11 +145,6 @@ def _serve(pipe: Connection) -> None:
     gc.set_threshold(200_000)  # Else collecting takes most of the time spent on a long track.
     if hasattr(os, "nice"):
         os.nice(5)
-    warnings = logging.StreamHandler()
-    warnings.setLevel(logging.WARNING)
-    logging.getLogger().addHandler(warnings)
-    for package in ("fusion", "hytra_jax", "indoor_app", "indoor_core", "odometry_jax"):
-        logging.getLogger(package).setLevel(logging.INFO)
     with contextlib.suppress(EOFError, OSError):
         while True:
             pipe.send(run_step(*pipe.recv()))

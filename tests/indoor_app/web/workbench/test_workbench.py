@@ -2,7 +2,9 @@
 
 import errno
 import io
+import itertools
 import json
+import os
 import shlex
 import zipfile
 from pathlib import Path
@@ -32,15 +34,18 @@ class Bench:
         return run_step(step, self.project, arguments)
 
     def form(self, name, /, **typed):
+        outcome = self.try_form(name, **typed)
+        assert not outcome.error
+        return outcome
+
+    def try_form(self, name, /, **typed):
         """Runs a form with what the page would choose."""
         form, state = forms.FORMS[name], self.project.read()
         values = {
             f.name: forms.choose(f, state, None, []) if "item" in f.kind else f.default
             for f in form.fields
         }
-        outcome = self.step(form.step, **forms.parse(form, values | typed, state))
-        assert not outcome.error
-        return outcome
+        return self.step(form.step, **forms.parse(form, values | typed, state))
 
     def upload(self, kind, files, **arguments):
         self.uploads += 1
@@ -198,7 +203,71 @@ def test_walks_that_both_begin_at_zero_are_not_mixed(bench):
     (row,) = read_comparison(bench.project)["rows"]
     assert row["id"] == bench.items("fixes")[1].id
     mixed = {"recording": bench.items("recording")[0].id, "waypoints": bench.items()[-3].id}
-    assert "different walks" in bench.step("steps.truth", **mixed, chosen=[], method="steps").error
+    assert (
+        "different walks" in bench.step("steps.run_truth", **mixed, chosen=[], method="steps").error
+    )
+
+
+def walk_tables(north_mps2=0):
+    imu = "".join(f"{n / 50},0,{north_mps2},9.8,0,0,0.1\n" for n in range(200))
+    return {
+        "walk.csv": "time,acc_x,acc_y,acc_z,gyro_x,gyro_y,gyro_z\n" + imu,
+        "walk.wifi.csv": "time,bssid,rssi\n1,lobby,-50\n2,lobby,-60\n",
+        "walk.pressure.csv": "time,pressure\n0,1000\n1,1000.5\n3,1001\n",
+    }
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations(walk_tables())), ids=" ".join)
+@pytest.mark.parametrize("field", ["recording", "project"])
+def test_side_tables_join_their_recording_in_any_order(bench, field, order):
+    for name in order:
+        outcome = bench.upload(field, {name: walk_tables()[name]})
+        assert outcome.message.startswith("Loaded walk") and not outcome.error
+    assert [(i.label, i.detail) for i in bench.items()] == [("walk", "IMU, WiFi, pressure, 4 s")]
+    assert "already" in bench.upload(field, walk_tables()).message
+
+
+def test_a_walk_uploaded_again_gains_its_tables_and_keeps_its_truth(bench):
+    first = {"walk.csv": walk_tables()["walk.csv"], "walk.truth.csv": "time,x,y\n0,0,0\n3,1,1\n"}
+    bench.upload("recording", first)
+    assert "WiFi" in bench.upload("recording", walk_tables()).message
+    truth, recording = bench.items()
+    assert bench.project.read().own_truth(recording) == truth
+    stored = indoor_core.read_recording(bench.path("recording"))
+    assert len(stored.scans) == 2 and stored.pressure.pressure_hpa[-1] == 1001
+    other = bench.upload("recording", {"walk.csv": walk_tables(north_mps2=1)["walk.csv"]})
+    assert other.message == "Loaded walk (2): IMU, 4 s."
+
+
+def test_a_broken_zip_keeps_nothing_else_out(bench):
+    whole = zipped({"first_track.csv": LINE, "late_track.csv": LINE + "#"}, zipfile.ZIP_STORED)
+    files = {"a.zip": whole.replace(b"\n#", b"\n?"), "b.zip": zipped({"truth.csv": LINE})}
+    outcome = bench.upload("project", files | {"track.csv": LINE, "photo.jpg": b"\xff"})
+    assert outcome.error.startswith("a.zip cannot be unzipped")
+    assert sorted(item.label for item in bench.items()) == ["track", "truth"]
+    assert "1 file not read, such as photo.jpg" in outcome.notes
+
+
+def test_removing_an_item_removes_only_its_own_results(bench):
+    bench.upload("plan", {"hall.geojson": plan([shapely.box(-1, 0, 40, 9)])})
+    bench.upload("truth", {"true.csv": LINE})
+    bench.upload("track", {f"{y}.csv": LINE.replace(",2\n", f",{y}\n") for y in (3, 5)})
+    bench.form("compare")
+    bench.step("editing.remove", item=bench.items("track")[0].id)
+    (row,) = read_comparison(bench.project)["rows"]
+    assert (row["scores"]["mean"], row["scores"]["point_in_polygon"]) == (3, 1)
+    bench.step("editing.remove", item=bench.items("plan")[0].id)
+    (row,) = read_comparison(bench.project)["rows"]
+    assert row["scores"]["mean"] == 3 and "point_in_polygon" not in row["scores"]
+    assert "--plan" not in bench.export().read("commands.txt").decode()
+    bench.step("editing.remove", item=bench.items("truth")[0].id)
+    assert read_comparison(bench.project) is None
+
+
+def test_one_row_is_not_plural_and_an_old_file_exports(bench):
+    assert "1 row, 0 s" in bench.upload("track", {"t.csv": "time,x,y\n0,1,2\n"}).message
+    os.utime(bench.path("track"), (0, 0))  # Earlier than a zip can say.
+    assert bench.form("export").message == "Exported 1 item."
 
 
 def test_a_plans_features_name_their_floors(bench):
@@ -211,20 +280,21 @@ def test_a_plans_features_name_their_floors(bench):
     assert [item.floor for item in bench.items()] == ["0", "1", None, None]
 
 
-def test_what_a_reader_leaves_out_is_told_once(bench, caplog):
-    caplog.set_level("INFO", "indoor_core")
+def test_what_a_reader_leaves_out_is_told_once(bench):
     outcome = bench.upload("track", {"t.csv": LINE + "1700000031,,\n"})
-    assert outcome.notes == "t.csv: left out 1 rows without a position."
+    (told,) = outcome.notes.splitlines()
+    assert told.startswith("t.csv") and "without a position" in told
 
 
-def test_a_commands_advice_names_the_pages_field(bench, monkeypatch):
-    def refuse(_):
-        raise indoor_core.InputError("Use --hide_spells.")
+def test_an_operations_messages_name_the_pages_items_and_fields(bench, monkeypatch):
+    def refuse(path):
+        raise indoor_core.InputError(f"{path} is odd. Use --hide_spells, not --spells.")
 
     bench.upload("truth", {"good.csv": LINE})
-    monkeypatch.setattr("indoor_app.cli.run", refuse)
-    given = {"truth": bench.items()[0].id, "antennas": [], "rate": 1, "error": "1"}
-    assert bench.step("steps.simulate", **given).error == 'Use "The network does not notice them".'
+    assert "arrive up to 271 s late" in bench.form("simulate", users="5000").notes
+    monkeypatch.setattr("indoor_app.operations.simulate.read_truths", refuse)
+    advice = 'good is odd. Use "The network does not notice them", not "Spells in the walk".'
+    assert bench.try_form("simulate").error == advice
 
 
 def test_a_tables_own_name_counts_before_its_folders(bench):
