@@ -18,7 +18,7 @@ from jaxtyping import Float64, Shaped
 from indoor_core.errors import InputError
 from indoor_core.files import PathLike, staged
 from indoor_core.io.tables import cells as tables_cells
-from indoor_core.io.tables import clock
+from indoor_core.io.tables import times as clock
 from indoor_core.io.tables.layout import UNITS, Dialect
 from indoor_core.io.tables.source import Source, read_cells
 from indoor_core.io.tables.source import decoded as decoded
