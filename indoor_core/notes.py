@@ -3,8 +3,10 @@
 import contextlib
 import contextvars
 import logging
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 
+_MOST_ALIKE = 3
 _log = logging.getLogger(__name__)
 _collected: contextvars.ContextVar[list[str] | None] = contextvars.ContextVar("notes", default=None)
 
@@ -27,3 +29,31 @@ def collect_notes() -> Iterator[list[str]]:
         yield notes
     finally:
         _collected.reset(token)
+
+
+@contextlib.contextmanager
+def merge_notes() -> Iterator[None]:
+    """Holds notes back until the block ends, and makes one of many that are alike.
+
+    Notes of the form `file: text` are alike if they differ only in the file and in numbers.
+    """
+    notes: list[str] = []
+    try:
+        with collect_notes() as notes:
+            yield
+    finally:
+        alike: dict[str, list[str]] = {}
+        for text in notes:
+            alike.setdefault(re.sub(r"\d+", "0", text.split(": ", 1)[-1]), []).append(text)
+        for texts in alike.values():
+            if len(texts) > _MOST_ALIKE:
+                texts = [f"{texts[0]} The like holds for {len(texts) - 1:,} more files."]
+            for text in texts:
+                note(text)
+
+
+def listed(names: Iterable[object], most: int = 8) -> str:
+    """The first few names, and how many more there are: `a, b and 3 more`."""
+    texts = [str(name)[:60] for name in names]
+    rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + rest
