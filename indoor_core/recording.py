@@ -16,7 +16,8 @@ class Imu:
     """Inertial samples on one increasing clock, at the file's own rate, gaps included.
 
     Vectors are in the phone's frame. Acceleration includes gravity with the Android sign: a phone
-    lying face up reads z = +9.81. The attitude turns the phone's frame into a world with z up.
+    lying face up reads z = +9.81. The attitude turns the phone's frame into a world with z up,
+    which is east-north-up if the phone knew north.
     """
 
     time_s: Float64[np.ndarray, " time"]
@@ -56,6 +57,7 @@ class Recording:
         fixes: Absolute positions, such as those from 5G.
         truth: The path from a tracking system.
         truth_attitude_wxyz: The phone's attitude in the truth's frame, at the IMU's times.
+        device: The phone's model, where the file names it.
     """
 
     name: str
@@ -66,3 +68,4 @@ class Recording:
     fixes: Track | None = None
     truth: Track | None = None
     truth_attitude_wxyz: Float64[np.ndarray, "time 4"] | None = None
+    device: str | None = None

@@ -3,8 +3,8 @@
 import numpy as np
 from jaxtyping import Float
 
-Quaternions = Float[np.ndarray, "*batch 4"]
-Vectors = Float[np.ndarray, "*batch 3"]
+Quaternions = Float[np.ndarray, "*#batch 4"]
+Vectors = Float[np.ndarray, "*#batch 3"]
 
 
 def from_xyzw(xyzw: Quaternions) -> Quaternions:
@@ -24,6 +24,27 @@ def about_axis(axis: int, angle_rad: Float[np.ndarray, "*batch"] | float) -> Qua
     wxyz = np.zeros((*half_rad.shape, 4))
     wxyz[..., 0], wxyz[..., axis + 1] = np.cos(half_rad), np.sin(half_rad)
     return wxyz
+
+
+def from_rotation_vector(turn_rad: Vectors) -> Quaternions:
+    """The exponential map: q = (cos(|v| / 2), sin(|v| / 2) v / |v|)."""
+    half_rad = np.linalg.norm(turn_rad, axis=-1, keepdims=True) / 2
+    return np.concatenate([np.cos(half_rad), np.sinc(half_rad / np.pi) * turn_rad / 2], axis=-1)
+
+
+def integrate(
+    time_s: Float[np.ndarray, " time"], gyro_radps: Float[np.ndarray, "time 3"]
+) -> Float[np.ndarray, "time 4"]:
+    """The turn since the first sample: q[k] = q[k-1] exp(w[k-1] (t[k] - t[k-1])), q[0] = 1.
+
+    The running product is a prefix scan (Hillis and Steele), so it takes log2(time) passes.
+    """
+    turns_rad = gyro_radps[:-1] * np.diff(time_s)[:, None]
+    wxyz, reach = from_rotation_vector(np.r_[np.zeros((1, 3)), turns_rad]), 1
+    while reach < len(wxyz):
+        wxyz[reach:] = multiply(wxyz[:-reach], wxyz[reach:])
+        reach *= 2
+    return normalize(wxyz)
 
 
 def normalize(wxyz: Quaternions) -> Quaternions:
