@@ -5,10 +5,12 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from indoor_core.errors import InputError
+from indoor_core.io.tables.source import Source, decoded
 
+MAX_COLUMNS = 100_000
 # In order of preference: a comma may be a decimal mark, and a space may be part of anything.
 _SEPARATORS = "\t;|, "
 _SAMPLE_LINES = 100
@@ -25,23 +27,14 @@ _UNIT_CELL = re.compile(rf"-*|[(\[].*[)\]]|(?![A-Z]$)(?i:{UNITS})")
 Row = tuple[int, list[str]]  # The line on which a row ends, counted from 1, and its cells.
 
 
-@dataclass(frozen=True)
-class Dialect:
-    """How a file is laid out.
+class Dialect(NamedTuple):
+    """How a file is laid out."""
 
-    Attributes:
-        separator: One character; a space stands for any run of blanks.
-        lines_above: How many lines precede the data.
-        header: The column names, if there are any.
-        sample: The first rows of data.
-        width: How many cells a row has.
-    """
-
-    separator: str
-    lines_above: int
+    separator: str  # One character; a space stands for any run of blanks.
+    lines_above: int  # How many lines precede the data.
     header: list[str] | None
-    sample: list[list[str]]
-    width: int
+    sample: list[list[str]]  # The first rows of data.
+    width: int  # How many cells a row has.
 
 
 def split_rows(lines: Iterable[str], separator: str) -> Iterator[Row]:
@@ -57,9 +50,16 @@ def is_comment(text: str) -> bool:
     return text.lstrip().startswith("#")
 
 
-def find_layout(stream: Iterable[str], name: str, has_header: bool | None) -> Dialect:
+def find_layout(source: Source, has_header: bool | None) -> Dialect:
     """Works out the layout from the first lines."""
-    lines = _first_lines(stream)
+    with decoded(source.open(), source.name) as text:
+        layout = _layout_of(_first_lines(text), source.name, has_header)
+    if layout.width > MAX_COLUMNS:
+        raise InputError(f"{source.name} is over the limit of {MAX_COLUMNS:,} columns.")
+    return layout
+
+
+def _layout_of(lines: list[str], name: str, has_header: bool | None) -> Dialect:
     declared = re.fullmatch(r'"?sep=(.)"?\W*', lines[0]) if lines else None
     if declared:
         lines[0] = "\n"
@@ -68,25 +68,21 @@ def find_layout(stream: Iterable[str], name: str, has_header: bool | None) -> Di
     rows = list(split_rows(plain, separator))
     if not rows:
         raise InputError(f"{name} is empty.")
-    top = _find_top(rows, has_header)
-    line, cells = rows[top]
-    if has_header is not False and not _is_header(rows[top:]):
+    rows = rows[_find_top(rows, has_header) :]
+    (line, cells), sample = rows[0], [row for _, row in rows]
+    if has_header is not False and not _is_header(sample):
         # NumPy's savetxt, among others, writes the header as a comment.
         for number, names in list(split_rows(lines[: line - 1], separator))[-1:]:
             names = [names[0].lstrip("# "), *names[1:]]
             names = names[1:] if separator == " " and not names[0] else names
             if is_comment(lines[number - 1]) and len(names) == len(cells):
-                return Dialect(separator, number, names, [row for _, row in rows[top:]], len(cells))
-    if has_header is False or (has_header is None and not _is_header(rows[top:])):
-        sample = [row for _, row in rows[top:]]
+                return Dialect(separator, number, names, sample, len(cells))
+    if has_header is False or (has_header is None and not _is_header(sample)):
         return Dialect(separator, line - 1, None, sample, _usual_width(sample))
-    sample = [row for _, row in rows[top + 1 :]]
-    if (
-        sample
-        and len(sample[0]) == len(cells)
-        and all(_UNIT_CELL.fullmatch(c.strip()) for c in sample[0])
-    ):
-        line, units = rows[top + 1][0], [cell.strip(" -()[]") for cell in sample.pop(0)]
+    sample = sample[1:]
+    below = sample[0] if sample else []
+    if len(below) == len(cells) and all(_UNIT_CELL.fullmatch(cell.strip()) for cell in below):
+        line, units = rows[1][0], [cell.strip(" -()[]") for cell in sample.pop(0)]
         cells = [
             f"{c} ({unit})" if unit and f"({unit})" not in c else c
             for c, unit in zip(cells, units, strict=True)
@@ -131,10 +127,6 @@ def _find_separator(lines: list[str]) -> str:
     return best
 
 
-def _filled(cells: list[str]) -> int:
-    return sum(bool(cell.strip()) for cell in cells)
-
-
 def _numeric(cells: list[str]) -> list[bool]:
     return [bool(_NUMBER.fullmatch(cell.strip())) for cell in cells]
 
@@ -146,7 +138,7 @@ def _usual_width(rows: list[list[str]]) -> int:
 def _find_top(rows: list[Row], has_header: bool | None) -> int:
     """The index of the header, or else of the first row of data. Titles stand above it."""
     cells = [row for _, row in rows]
-    filled = [_filled(row) for row in cells]
+    filled = [sum(bool(cell.strip()) for cell in row) for row in cells]
     if has_header is not False:
         worded = [index for index, row in enumerate(cells) if not any(_numeric(row))]
         best = max(worded, key=filled.__getitem__, default=None)
@@ -162,11 +154,11 @@ def _find_top(rows: list[Row], has_header: bool | None) -> int:
     return 0
 
 
-def _is_header(rows: list[Row]) -> bool:
+def _is_header(rows: list[list[str]]) -> bool:
     """Whether the first row has no numbers, or has a word above a column of numbers."""
-    first = rows[0][1]
+    first = rows[0]
     numeric = _numeric(first)
-    below = _numeric(rows[1][1]) if len(rows) > 1 else []
+    below = _numeric(rows[1]) if len(rows) > 1 else []
     return not any(numeric) or any(
         cell.strip() and under and not here
         for cell, here, under in zip(first, numeric, below, strict=False)

@@ -1,9 +1,7 @@
 """The one reader and writer of delimited text. docs/tables.md lists what it accepts."""
 
 import contextlib
-import csv
 import functools
-import io
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -11,17 +9,19 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv as arrow_csv
-from jaxtyping import Float64, Shaped
+from jaxtyping import Bool, Float64, Shaped
+from pyarrow import csv
 
 from indoor_core.errors import InputError
 from indoor_core.files import PathLike, staged
-from indoor_core.io.tables import cells as tables_cells
-from indoor_core.io.tables import times as clock
-from indoor_core.io.tables.layout import UNITS, Dialect
-from indoor_core.io.tables.source import Source, read_cells
+from indoor_core.io.tables import cells, times
+from indoor_core.io.tables.cells import CellError, Cells
+from indoor_core.io.tables.columns import data_rows, read_columns
+from indoor_core.io.tables.layout import UNITS, Dialect, find_layout
+from indoor_core.io.tables.source import Source, sources_of
 from indoor_core.io.tables.source import decoded as decoded
+from indoor_core.io.tables.times import unix_to_seconds as unix_to_seconds
+from indoor_core.notes import listed, note
 
 Column = str | int
 
@@ -45,10 +45,8 @@ def _squeeze(column: Column) -> str:
     return re.sub(r"[\W_]+", "", str(column).lower())
 
 
-def unix_to_seconds(stamps: Float64[np.ndarray, " row"]) -> Float64[np.ndarray, " row"]:
-    """Scales Unix milli-, micro- or nanoseconds, known by their size; other times are kept."""
-    size = np.fmax.reduce(np.abs(stamps), initial=0.0)
-    return stamps / next((unit for unit in (1e9, 1e6, 1e3) if size >= 1e8 * unit), 1.0)
+def _title(column: Column) -> str:
+    return str(column + 1) if isinstance(column, int) else repr(column)
 
 
 class Table:
@@ -60,15 +58,10 @@ class Table:
     """
 
     def __init__(
-        self,
-        source: Source,
-        layout: Dialect,
-        cells: dict[Column, pa.ChunkedArray],
-        text: Iterable[str],
+        self, source: Source, layout: Dialect, cells: dict[Column, Cells], text: Sequence[str] = ()
     ) -> None:
-        self.name = source.name
-        self.columns = list(cells)
-        self._source, self._layout, self._cells, self._text = source, layout, cells, tuple(text)
+        self.name, self.columns = source.name, list(cells)
+        self._source, self._layout, self._cells, self._text = source, layout, cells, text
 
     def __len__(self) -> int:
         return len(next(iter(self._cells.values()), ()))
@@ -76,12 +69,14 @@ class Table:
     @functools.cached_property
     def frame(self) -> pd.DataFrame:
         """Every column at once: float64 where all its cells are numbers, else text."""
-        keep = {column for alias in self._text for column in self._matches(alias)}
+        keep = {
+            column for alias in self._text for column in self._spellings.get(_squeeze(alias), [])
+        }
 
         def convert(column: Column) -> np.ndarray:
             if column not in keep:
-                with contextlib.suppress(tables_cells.CellError):
-                    return tables_cells.to_numbers(self._text_of(column), self._decimal_mark)
+                with contextlib.suppress(CellError):
+                    return cells.to_numbers(self._text_of(column), self._decimal_mark)
             return self.labels(column)
 
         return pd.DataFrame({column: convert(column) for column in self.columns})
@@ -89,7 +84,7 @@ class Table:
     def find(self, *aliases: str) -> Column | None:
         """The column of the first alias present, whatever its case, spacing or unit suffix."""
         for alias in aliases:
-            matches = self._matches(alias)
+            matches = self._spellings.get(_squeeze(alias), [])
             if alias in matches:
                 return alias
             if len(matches) > 1:
@@ -105,8 +100,7 @@ class Table:
         column = self.find(*aliases)
         if column is not None:
             return column
-        present = ", ".join(str(name)[:30] for name in self.columns[:12])
-        present += ", ..." * (len(self.columns) > 12)
+        present = listed(self.columns, 12)
         found = f"Its columns are {present}." if self._layout.header else "It has no header row."
         raise InputError(f"{self.name} needs a column called {aliases[0]!r}. {found}")
 
@@ -137,95 +131,100 @@ class Table:
             column: The column.
             time_of_day: Whether `9:05` is hours and minutes, where the column does not say.
         """
-        cells, unit = self._text_of(column), split_unit(column)[1]
+        unit = split_unit(column)[1]
         with self._naming(column):
-            if clock.looks_like_clock(cells):
-                return clock.clock_to_seconds(cells, unit, time_of_day)
-            if tables_cells.looks_like_dates(cells):
-                return tables_cells.dates_to_seconds(cells)
+            seconds = times.text_to_seconds(self._text_of(column), unit, time_of_day)
+        if seconds is not None:
+            return seconds
         stamps = self._numbers(column, _SECONDS_IN)
         if per_second := _PER_SECOND.get(unit):
             return stamps / per_second
-        if tables_cells.looks_like_day_serials(stamps):
-            raise self.error(
-                0,
-                column,
-                "these look like a spreadsheet's day numbers. Save them as YYYY-MM-DD hh:mm:ss,"
-                " or name the column time_s if they are seconds",
-            )
-        return unix_to_seconds(stamps)
+        if times.looks_like_day_serials(stamps):
+            remedy = "Save them as YYYY-MM-DD hh:mm:ss, or name the column time_s if it is seconds"
+            raise self.error(0, column, f"these look like a spreadsheet's day numbers. {remedy}")
+        return times.unix_to_seconds(stamps)
 
     def labels(self, column: Column) -> Shaped[np.ndarray, " row"]:
         """The text as typed, with None for an empty cell."""
-        return tables_cells.to_labels(self._text_of(column))
+        return cells.to_labels(self._text_of(column))
+
+    def where(self, keep: Bool[np.ndarray, " row"]) -> "Table":
+        """The table of some of the rows, which keep their places in the file."""
+        part = Table(
+            self._source, self._layout, {c: v.filter(keep) for c, v in self._cells.items()}
+        )
+        part.lines = self.lines[: len(keep)][keep]
+        return part
+
+    def note_unused(self, used: Iterable[Column | None]) -> None:
+        """Names the other columns in a note."""
+        taken = set(used)
+        if unused := [_title(column) for column in self.columns if column not in taken]:
+            note(f"{self.name}: columns that are not used: {listed(unused)}.")
+
+    @functools.cached_property
+    def lines(self) -> np.ndarray:
+        """Each row's line in the file, or its row in the sheet. The file is read again for it."""
+        rows = data_rows(self._source, self._layout)
+        return np.array([line for line, row in rows if len(row) == self._layout.width], int)
 
     def place(self, row: int) -> str:
         """Where a row, counted from 0, stands in the file: `walk.csv, line 12`."""
-        return f"{self.name}, line {self.lines[row] if row < len(self.lines) else '?'}"
-
-    @functools.cached_property
-    def lines(self) -> list[int]:
-        """Each row's line in the file, or its row in the sheet. The file is read again for it."""
-        rows = self._source.rows(self._layout)
-        return [line for line, cells in rows if len(cells) == self._layout.width]
+        return self._source.place(int(self.lines[row]) if row < len(self.lines) else "?")
 
     def error(self, row: int, column: Column | None, problem: str) -> InputError:
         """An error that names the file's line for a row, counted from 0."""
-        title = column + 1 if isinstance(column, int) else repr(column)
-        where = "" if column is None else f", column {title}"
+        where = "" if column is None else f", column {_title(column)}"
         return InputError(f"{self.place(row)}{where}: {problem.rstrip('.')}.")
 
-    def _text_of(self, column: Column) -> pa.ChunkedArray:
+    def _text_of(self, column: Column) -> Cells:
         return self._cells[column].cast(pa.string())
 
     def _numbers(self, column: Column, scales: Mapping[str, float]) -> np.ndarray:
-        cells = self._text_of(column)
+        text = self._text_of(column)
         with self._naming(column):
             try:
-                return tables_cells.to_numbers(cells, self._decimal_mark)
-            except tables_cells.CellError:
+                return cells.to_numbers(text, self._decimal_mark)
+            except CellError:
                 # Cells may repeat the header's unit, but not name another.
                 scales = {unit: 1.0} if (unit := split_unit(column)[1]) else scales
                 if not scales:
                     raise
-                return tables_cells.to_quantities(cells, self._decimal_mark, scales)
+                return cells.to_quantities(text, self._decimal_mark, scales)
 
     @contextlib.contextmanager
     def _naming(self, column: Column) -> Iterator[None]:
         try:
             yield
-        except tables_cells.CellError as error:
+        except CellError as error:
             raise self.error(error.row, column, str(error)) from None
 
-    def _matches(self, alias: str) -> list[Column]:
-        whole, bare = self._spellings
-        return whole.get(_squeeze(alias)) or bare.get(_squeeze(alias), [])
-
     @functools.cached_property
-    def _spellings(self) -> tuple[dict[str, list[Column]], dict[str, list[Column]]]:
+    def _spellings(self) -> dict[str, list[Column]]:
+        """The columns that answer to an alias: by their whole name, or else without their unit."""
         whole: dict[str, list[Column]] = {}
         bare: dict[str, list[Column]] = {}
         for column in self.columns:
             whole.setdefault(_squeeze(column), []).append(column)
             bare.setdefault(split_unit(column)[0], []).append(column)
-        return whole, bare
+        return bare | whole
 
     @functools.cached_property
     def _decimal_mark(self) -> str | None:
-        cells = {cell.strip() for row in self._layout.sample for cell in row}
-        mark = tables_cells.find_decimal_mark(pa.array(list(cells), pa.string()))
-        commas = self._layout.separator == ";" and not any("." in cell for cell in cells)
+        sample = {cell.strip() for row in self._layout.sample for cell in row}
+        mark = cells.find_decimal_mark(pa.array(list(sample), pa.string()))
+        commas = self._layout.separator == ";" and not any("." in cell for cell in sample)
         return mark or ("," if commas else None)
 
 
 def read_table(
-    source: PathLike | bytes,
+    source: PathLike | bytes | Source,
     *,
     name: str | None = None,
     text: Sequence[str] = (),
     header: bool | None = None,
 ) -> Table:
-    """Reads delimited text as people save it.
+    """Reads delimited text as people save it, gzipped or not, or a spreadsheet's first sheet.
 
     Args:
         source: A file, or its content.
@@ -233,47 +232,47 @@ def read_table(
         text: Aliases of the columns that `frame` keeps as typed, even if they look like numbers.
         header: Whether there is a header row; by default the content decides.
     """
-    file = Source(source, name)
-    layout = file.layout(header)
-    return Table(file, layout, read_cells(file, layout), text)
+    first, *others = [source] if isinstance(source, Source) else sources_of(source, name)
+    if others:
+        note(f"{first.name}: the other sheets are not read: {listed(s.sheet for s in others)}.")
+    layout = find_layout(first, header)
+    if not (columns := read_columns(first, layout)):
+        raise InputError(f"{first.name} is empty.")
+    return Table(first, layout, columns, text)
 
 
-def read_header(source: PathLike | bytes, *, name: str | None = None) -> Table:
+def read_header(source: PathLike | bytes | Source, *, name: str | None = None) -> Table:
     """A table with a file's columns and no rows: a quick way to learn what kind of file it is."""
-    file = Source(source, name)
-    layout = file.layout(None)
+    first = source if isinstance(source, Source) else sources_of(source, name)[0]
+    layout = find_layout(first, None)
     titles = [title.strip() for title in layout.header or () if title.strip()]
-    no_cells = pa.chunked_array([], pa.string())
-    return Table(file, layout, dict.fromkeys(titles or range(layout.width), no_cells), ())
+    no_cells = pa.array([], pa.string())
+    return Table(first, layout, dict.fromkeys(titles or range(layout.width), no_cells))
 
 
 def write_table(frame: pd.DataFrame, out: PathLike | None) -> None:
     """Writes CSV to a file, whole or not at all, or to standard output. No digit is lost."""
-    columns = [_writable(frame.iloc[:, index]) for index in range(frame.shape[1])]
-    titles = tables_cells.escape_formulas(pa.array(list(map(str, frame.columns)), pa.string()))
-    header = io.StringIO()
-    csv.writer(header, lineterminator="\n").writerow(titles.to_pylist())
-    # Arrow quotes all text or none of it.
-    needs_quotes = any(
-        pc.any(pc.match_substring_regex(cells, '[",;\t\r\n]')).as_py()
-        for cells in columns
-        if pa.types.is_string(cells.type)
+    titles = cells.escape_formulas(pa.array(list(map(str, frame.columns)), pa.string()))
+    table = pa.table([_writable(values) for _, values in frame.items()], titles.to_pylist())
+    options = csv.WriteOptions(
+        quoting_header=_quoting([titles]), quoting_style=_quoting(table.columns)
     )
-    options = arrow_csv.WriteOptions(
-        include_header=False, quoting_style="needed" if needs_quotes else "none"
-    )
-    with contextlib.ExitStack() as stack:
-        if out is None:
-            sys.stdout.flush()
-            stream = sys.stdout.buffer
-        else:
-            stream = stack.enter_context(stack.enter_context(staged(out)).open("wb"))
-        stream.write(header.getvalue().encode())
-        arrow_csv.write_csv(pa.table(columns, names=titles.to_pylist()), stream, options)
-        stream.flush()
+    if out is None:
+        sys.stdout.flush()
+        csv.write_csv(table, sys.stdout.buffer, options)
+        sys.stdout.buffer.flush()
+        return
+    with staged(out) as partial, partial.open("wb") as stream:
+        csv.write_csv(table, stream, options)
 
 
-def _writable(values: pd.Series) -> tables_cells.Cells:
+def _writable(values: pd.Series) -> Cells:
     if pd.api.types.is_numeric_dtype(values):
         return pa.array(values, from_pandas=True)
-    return tables_cells.escape_formulas(pa.array(values.astype("str")).cast(pa.string()))
+    return cells.escape_formulas(pa.array(values.astype("str")).cast(pa.string()))
+
+
+def _quoting(columns: Sequence[Cells]) -> str:
+    """Arrow quotes all text or none of it."""
+    texts = (column for column in columns if pa.types.is_string(column.type))
+    return "needed" if any(cells.matches(text, '[",;\t\r\n]').any() for text in texts) else "none"

@@ -6,7 +6,8 @@ import pandas as pd
 import pytest
 
 from indoor_core import InputError, read_table, write_table
-from indoor_core.io.tables import source
+from indoor_core.io.tables import layout, source
+from indoor_core.notes import collect_notes
 
 CLEAN = [[0.5, 1234.5, -2.0], [1.5, 3.0, 0.125]]
 SAME = {
@@ -104,6 +105,7 @@ def test_spellings_of_one_time_agree(stamp):
         ("Time [mm:ss]", ["9:05"], [545]),
         ("time", ["0:03", "9:05"], [3, 545]),
         ("time", ["9:05.5"], [545.5]),
+        ("time", ["9:05:01:250"], [32701.25]),
         ("time", ["9:05", "59:58", "9:05"], [545, 3598, 545]),
         ("time", ["10:00:59", "10:1:0"], [36059, 36060]),
     ],
@@ -189,8 +191,25 @@ def test_pipe_is_read_once_and_still_names_lines(tmp_path):
         read_table(pipe).numbers("y")
 
 
-@pytest.mark.parametrize("limit", ["MAX_BYTES", "MAX_COLUMNS"])
-def test_limits(monkeypatch, limit):
-    monkeypatch.setattr(source, limit, 2)
+@pytest.mark.parametrize(("module", "limit"), [(source, "MAX_BYTES"), (layout, "MAX_COLUMNS")])
+def test_limits(monkeypatch, module, limit):
+    monkeypatch.setattr(module, limit, 2)
     with pytest.raises(InputError, match="over the limit"):
         read_table(b"a,b,c\n1,2,3\n")
+
+
+def test_some_rows_keep_their_lines():
+    table = read_table(b"x,kind\n1,a\n\n2,b\n?,a\nTotal,\n", name="t.csv")
+    part = table.where(table.labels("kind") == "a")
+    assert (len(part), part.place(1)) == (2, "t.csv, line 5")
+
+
+def test_what_is_left_out_is_named():
+    with collect_notes() as notes:
+        table = read_table(b",x,,speed\n0,1,see me,3\n1,2,,3\nSum,3,,6\n", name="t.csv")
+        table.note_unused(["x"])
+    assert notes == [
+        "t.csv: left out the last row, 'Sum'.",
+        "t.csv: left out column 3, which has no name.",
+        "t.csv: columns that are not used: 'speed'.",
+    ]

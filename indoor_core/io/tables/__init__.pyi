@@ -1,0 +1,11 @@
+from .cells import LARGEST as LARGEST
+from .source import TABLE_SUFFIXES as TABLE_SUFFIXES
+from .source import decoded as decoded
+from .source import plain_name as plain_name
+from .table import Column as Column
+from .table import Table as Table
+from .table import read_header as read_header
+from .table import read_table as read_table
+from .table import split_unit as split_unit
+from .table import write_table as write_table
+from .times import unix_to_seconds as unix_to_seconds
