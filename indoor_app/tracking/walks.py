@@ -1,7 +1,6 @@
 """Reading a venue's folder: its walks, where they went, and the plan of each floor."""
 
 import dataclasses
-import logging
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,12 +12,12 @@ from indoor_core.errors import InputError
 from indoor_core.files import PathLike
 from indoor_core.floors import bare_floor, floor_number
 from indoor_core.io.recordings import find_recordings, read_recording
+from indoor_core.notes import note
 from indoor_core.plans.readers import find_plans, read_plan
 from indoor_core.plans.zones import Plan
 from indoor_core.recording import Recording
 from indoor_core.track import Track
-
-_log = logging.getLogger(__name__)
+from indoor_core.waypoints import with_possible_waypoints
 
 
 def marks_of(walk: Recording) -> Track:
@@ -29,16 +28,16 @@ def marks_of(walk: Recording) -> Track:
 
 
 def read_walks(folder: PathLike, crs: str | None = None) -> list[Recording]:
-    """The recordings under a folder that have waypoints, all in one projection."""
+    """The recordings under a folder that have waypoints: the possible ones, in one projection."""
     found = [read_recording(path) for path in find_recordings(Path(folder).expanduser())]
-    walks = [walk for walk in found if walk.waypoints or walk.truth]
+    walks = [with_possible_waypoints(walk) for walk in found if walk.waypoints or walk.truth]
     if not walks:
         raise InputError(
             f"None of the {len(found)} recordings in {folder} has waypoints with times."
             " docs/surveying.md says how to add them."
         )
-    if len(walks) < len(found):
-        _log.info("Passing over %d recordings without waypoints.", len(found) - len(walks))
+    if unmarked := [walk.name for walk in found if not (walk.waypoints or walk.truth)]:
+        note(f"Passed over, as they have no waypoints with times: {', '.join(unmarked)}.")
     crs = crs or next(filter(None, (marks_of(walk).crs for walk in walks)), None)
     return [dataclasses.replace(walk, waypoints=marks_of(walk).in_crs(crs)) for walk in walks]
 
@@ -80,7 +79,7 @@ def read_plans(folder: PathLike, walks: Sequence[Recording] = ()) -> dict[Floor,
             " Name each plan as the waypoints name its floor."
         )
     if bare and paths:
-        _log.info("Without a plan, and so open space: %s.", ", ".join(bare))
+        note(f"Without a plan, and so open space: {', '.join(bare)}.")
     crs, plans = next(filter(None, (track.crs for track in marks)), None), {}
     for floor, path in paths.items():
         plans[floor] = read_plan(path, crs)

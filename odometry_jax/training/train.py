@@ -17,6 +17,7 @@ from indoor_core.metrics.coverage import radius_in_sigmas
 from indoor_core.recording import Recording
 from indoor_core.training.checkpoints import History
 from indoor_core.training.loop import Task, fit
+from indoor_core.waypoints import with_possible_waypoints
 from odometry_jax import safeguards
 from odometry_jax.config import default_config
 from odometry_jax.labels import headings
@@ -85,6 +86,7 @@ def run_training(
             how far it is trusted, such as simulated ones.
     """
     _check(config)
+    recordings = [with_possible_waypoints(recording) for recording in recordings]
     usable = [i for i, r in enumerate(recordings) if r.imu and label_kind(r, config.labels)]
     if not usable:
         wanted = "truth, waypoints or fixes" if config.labels == "auto" else config.labels
