@@ -8,16 +8,18 @@ its neighbours; what the gain leaves unexplained is spread along the leg by dist
 
 import dataclasses
 import itertools
-import logging
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Complex, Float64
+from jaxtyping import Complex, Float64, Int
 from scipy.linalg import solve_banded
 
 from indoor_core.errors import InputError
 from indoor_core.geometry.plane import as_complex, as_xy
+from indoor_core.notes import note
 from indoor_core.track import Track
+from indoor_core.waypoints import OVERHANG_S, cite_waypoints, possible_waypoints
 
 _NOISE_M2_PER_M = 0.05  # Of dead reckoning, for each metre walked.
 _IDLE_M_PER_S = 0.002  # Counted as walked, so that even a standing phone can be moved.
@@ -26,12 +28,11 @@ _WAYPOINT_M2 = 0.05
 _DRIFT_PER_S = 1e-3  # Variance of the gain.
 _SCALE_VARIANCE = 0.2**2
 _LARGEST_SCALE = 4.0
-_FASTEST_MPS = 10.0
-_MIRROR_MISS_M, _MIRROR_RATIO, _MIRROR_LEGS = 2.0, 4.0, 4
-_OVERHANG_S = 2.0  # A waypoint is often marked just before the sensors start.
+_SHORT_WALK_M = 20.0  # So short a walk may go unsensed.
+_CORNER_M = 0.5  # A corner is missed by this much even where all is right.
+_MIRROR_CORNERS, _MIRROR_EVIDENCE = 3, 2.0
 _SEARCH_STEP_M = 0.2
 _BEAM = 200
-_log = logging.getLogger(__name__)
 
 
 class _DeadReckoning(NamedTuple):
@@ -60,26 +61,31 @@ def bend_through_waypoints(odometry: Track, waypoints: Track, check_frame: bool 
     Args:
         odometry: Dead reckoning in any origin and heading.
         waypoints: In the order walked. Times that are NaN are found by `time_waypoints`.
-        check_frame: Refuse waypoints that are too far apart to walk, or clearly mirrored.
+        check_frame: Leave out impossible waypoints, and refuse a wrong unit or a mirror image.
+            Any walk can be bent through those, but the result is no truth.
 
     Returns:
         A row at each of the odometry's times and at each waypoint's, in the waypoints' frame.
     """
+    if check_frame and len(odometry) > 1:
+        waypoints = possible_waypoints(waypoints, *odometry.time_s[[0, -1]])
+        if np.isnan(waypoints.time_s).any():
+            _require_walkable(odometry, waypoints)
     waypoints = _within(time_waypoints(odometry, waypoints), odometry)
+    if check_frame:
+        require_unmirrored([(odometry, waypoints)])
     inside = (odometry.time_s > waypoints.time_s[0]) & (odometry.time_s < waypoints.time_s[-1])
     # A row that differs from a waypoint's time only by rounding would show as a repeat.
     apart = ~np.isin(odometry.time_s.round(4), waypoints.time_s.round(4))
     whole = _DeadReckoning.of(odometry)
     walk = whole.at(np.union1d(odometry.time_s[inside & apart], waypoints.time_s))
     marks, surveyed_m = whole.at(waypoints.time_s), as_complex(waypoints.xy_m)
-    if check_frame:
-        _check_frame(marks, surveyed_m)
     gain = _leg_gains(marks, surveyed_m)
     misfit_m = np.diff(surveyed_m) - gain * np.diff(marks.place_m)
-    _log.info(
-        "Dead reckoning was scaled by %.2f, and then missed a waypoint by at most %.1f m.",
-        np.median(np.abs(gain)),
-        np.abs(misfit_m).max(),
+    worst = np.abs(misfit_m).argmax(keepdims=True)
+    note(
+        f"Dead reckoning was scaled by {np.median(np.abs(gain)):.2f}, and then missed a waypoint by"
+        f" at most {np.abs(misfit_m).max():.1f} m ({cite_waypoints(waypoints, worst + 1)})."
     )
     leg = np.searchsorted(marks.time_s[1:-1], walk.time_s, side="right")
     share = (walk.walked_m - marks.walked_m[leg]) / np.diff(marks.walked_m)[leg]
@@ -89,40 +95,67 @@ def bend_through_waypoints(odometry: Track, waypoints: Track, check_frame: bool 
     return Track(walk.time_s, xy_m, floor=waypoints.at(walk.time_s).floor, crs=waypoints.crs)
 
 
+def _require_walkable(odometry: Track, waypoints: Track) -> None:
+    """Waypoints without times have no speeds to judge, but their path cannot outgrow the walk."""
+    legs_m = np.abs(np.diff(as_complex(waypoints.xy_m)))
+    walked_m = _DeadReckoning.of(odometry).walked_m[-1]
+    if legs_m.sum() > 2 * walked_m + _SHORT_WALK_M:
+        longest = cite_waypoints(waypoints, legs_m.argmax() + np.arange(2))
+        raise InputError(
+            f"The waypoints lie {legs_m.sum():.0f} m along a path, too far for a walk of"
+            f" {walked_m:.0f} m. Give them in metres, and check that they are this walk's. The"
+            f" longest leg is {legs_m.max():.0f} m ({longest})."
+        )
+
+
+def _during(waypoints: Track, odometry: Track) -> Track:
+    start_s, end_s = odometry.time_s[0] - OVERHANG_S, odometry.time_s[-1] + OVERHANG_S
+    return waypoints.take((waypoints.time_s >= start_s) & (waypoints.time_s <= end_s))
+
+
 def _within(waypoints: Track, odometry: Track) -> Track:
-    start_s, end_s = odometry.time_s[[0, -1]]
-    time_s = waypoints.time_s
-    kept = waypoints.take((time_s >= start_s - _OVERHANG_S) & (time_s <= end_s + _OVERHANG_S))
+    kept = _during(waypoints, odometry)
     if len(kept) < 2:
         raise InputError(
-            f"The waypoints run from {time_s[0]:.3f} to {time_s[-1]:.3f} s, but the recording from"
-            f" {start_s:.3f} to {end_s:.3f} s. Put them on its clock, or leave their times out."
+            f"The waypoints run from {waypoints.time_s[0]:.3f} to {waypoints.time_s[-1]:.3f} s, but"
+            f" the recording from {odometry.time_s[0]:.3f} to {odometry.time_s[-1]:.3f} s. Put them"
+            " on its clock, or leave their times out."
         )
     if len(kept) < len(waypoints):
-        _log.info("Left out %d waypoints outside the recording.", len(waypoints) - len(kept))
+        note(f"Left out {len(waypoints) - len(kept)} waypoints outside the recording.")
     return kept
 
 
-def _check_frame(marks: _DeadReckoning, surveyed_m: Complex[np.ndarray, " mark"]) -> None:
-    """Any walk can be bent through waypoints in pixels or centimetres, but it is no truth."""
-    reckoned_m, true_m = np.diff(marks.place_m), np.diff(surveyed_m)
-    length_m, duration_s = np.abs(true_m).sum(), np.ptp(marks.time_s)
-    if length_m > _FASTEST_MPS * duration_s:
+def require_unmirrored(walks: Iterable[tuple[Track, Track]]) -> None:
+    """Refuses waypoints that turn left where the walker turned right.
+
+    Each corner is compared alone, so neither the odometry's heading nor its drift matters. Over n
+    corners, the evidence is sqrt(n) log(mean miss as given / mean miss in a mirror). So one short
+    walk needs a large ratio, and a whole survey only a small one.
+
+    Args:
+        walks: Pairs of dead reckoning and timed waypoints, all on one map.
+    """
+    misses_m = np.hstack([np.zeros((2, 0)), *(_corner_misses_m(*walk) for walk in walks)])
+    corners = misses_m.shape[1]
+    if corners < _MIRROR_CORNERS:
+        return
+    given_m, mirrored_m = misses_m.mean(axis=1) + _CORNER_M
+    if np.sqrt(corners) * np.log(given_m / mirrored_m) > _MIRROR_EVIDENCE:
         raise InputError(
-            f"The waypoints lie {length_m:.0f} m along a path, too far to walk in"
-            f" {duration_s:.1f} s. Give them in metres, and check that they are this walk's."
+            "The waypoints are a mirror image of the walking. Negate y if it counts down a picture,"
+            " or swap x and y if north is first, in any plans too; or negate acceleration from iOS."
         )
-    # How far off each corner would take the walker, with the map as it is and mirrored.
+
+
+def _corner_misses_m(odometry: Track, waypoints: Track) -> Float64[np.ndarray, "2 corner"]:
+    """How far off each corner's turn takes the walker: on the map as it is, and mirrored."""
+    waypoints = _during(waypoints, odometry)
+    reckoned_m = np.diff(as_complex(odometry.at(waypoints.time_s).xy_m))
+    true_m = np.diff(as_complex(waypoints.xy_m))
     span_m = np.minimum(np.abs(reckoned_m), np.abs(true_m))
     turns = np.exp(1j * np.angle(np.stack([true_m, true_m.conj()]) * reckoned_m.conj()))
-    miss_m, mirrored_m = np.abs(np.diff(turns)) * np.minimum(span_m[1:], span_m[:-1])
-    if len(true_m) >= _MIRROR_LEGS and miss_m.mean() > max(
-        _MIRROR_MISS_M, _MIRROR_RATIO * mirrored_m.mean()
-    ):
-        raise InputError(
-            "The waypoints are a mirror image of the walk. Negate y if it counts down a"
-            " picture, swap x and y if north is first, or negate acceleration from iOS."
-        )
+    return np.abs(np.diff(turns)) * np.minimum(span_m[1:], span_m[:-1])
 
 
 def _leg_gains(
@@ -134,7 +167,7 @@ def _leg_gains(
     weight = span_m**2 / (_NOISE_M2_PER_M * np.diff(marks.walked_m) + _WAYPOINT_M2)
     ratio = np.divide(true_m, reckoned_m, out=np.ones_like(true_m), where=span_m > 0)
     if weight.sum() < 1:
-        _log.info("The walk moves too little between waypoints to fix the heading.")
+        note("The walk moves too little between waypoints to fix the heading.")
     link = 2 / (_DRIFT_PER_S * (marks.time_s[2:] - marks.time_s[:-2]))
     before, after = np.r_[0.0, link], np.r_[link, 0.0]
 
@@ -183,7 +216,9 @@ def _search_grid(walk: _DeadReckoning, start_s: float, end_s: float, legs: int) 
     return walk.at(np.interp(walked_m, part.walked_m, part.time_s))
 
 
-def _match(grid: _DeadReckoning, surveyed_m: Complex[np.ndarray, " mark"]) -> np.ndarray:
+def _match(
+    grid: _DeadReckoning, surveyed_m: Complex[np.ndarray, " mark"]
+) -> Int[np.ndarray, " mark"]:
     """The row of each waypoint, by a beam search in which each path filters its own gain."""
     count, legs = len(grid.time_s), len(surveyed_m) - 1
     step_m = np.ptp(grid.walked_m) / (count - 1)

@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 from fusion import bend_through_waypoints, time_waypoints
+from fusion.ground_truth import require_unmirrored
 from indoor_core import InputError, Track
+from indoor_core.notes import collect_notes
 
 CORNERS = np.array([0, 20, 20 + 12j, 5 + 12j, 5 + 30j, -10 + 30j, -10, 0])
 FRAME = 566_000 + 5_932_000j
@@ -64,12 +66,12 @@ def test_a_loop_borrows_its_heading_from_the_next_leg(timed):
     assert worst_m(bend_through_waypoints(odometry, given if timed else untimed(given)), truth) < 1
 
 
-def test_a_lone_loop_keeps_its_size(caplog):
+def test_a_lone_loop_keeps_its_size():
     truth, odometry, waypoints = walk(gain=1, drift_radps=0.001)
-    with caplog.at_level("INFO", "fusion"):
+    with collect_notes() as notes:
         bent = bend_through_waypoints(odometry, waypoints.take(np.array([0, -1])))
     assert worst_m(bent, truth) < 3
-    assert "fix the heading" in caplog.text
+    assert "fix the heading" in notes[0]
 
 
 def test_a_phone_that_sensed_no_motion_goes_straight():
@@ -108,3 +110,23 @@ def test_waypoints_in_centimetres_or_counted_down_a_picture(axes, message):
     wrong = dataclasses.replace(waypoints, xy_m=waypoints.xy_m * axes)
     with pytest.raises(InputError, match=message):
         bend_through_waypoints(odometry, wrong, check_frame=True)
+
+
+def test_short_walks_show_a_mirror_together_whatever_their_headings():
+    walks = [walk(np.array([0, 5, 5 + 4j]), gain=np.exp(1j * turn))[1:] for turn in range(6)]
+    require_unmirrored(walks)
+    mirrored = [(o, dataclasses.replace(w, xy_m=w.xy_m[:, ::-1])) for o, w in walks]
+    require_unmirrored(mirrored[:1])
+    with pytest.raises(InputError, match="mirror image"):
+        require_unmirrored(mirrored)
+
+
+def test_a_mistyped_waypoint_does_not_bend_the_truth():
+    truth, odometry, waypoints = walk()
+    waypoints.xy_m[2, 0] += 121.5
+    with collect_notes() as notes:
+        bent = bend_through_waypoints(odometry, waypoints, check_frame=True)
+    assert worst_m(bent, truth) < 1
+    assert "waypoint 3: left out" in notes[0]
+    with pytest.raises(InputError, match="waypoints 3, 4"):
+        bend_through_waypoints(odometry, untimed(waypoints), check_frame=True)
