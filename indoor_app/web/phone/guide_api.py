@@ -19,19 +19,20 @@ from indoor_app.web.server.services import Services
 from indoor_core.errors import InputError
 from indoor_core.geometry import projection
 from indoor_core.io.recordings.waypoints import read_waypoints
+from indoor_core.io.tables import TABLE_SUFFIXES, plain_name
 from indoor_core.plans.readers import find_plans
 
 MAX_WAYPOINTS = 2000
 _PLACE = {"max_length": 300, "description": "`x,y,floor`, a room's `name`, or `name@floor`."}
 
 
-class _Loaded(NamedTuple):
+class _LoadedPlans(NamedTuple):
     router: Router
     drawing: str  # The JSON that the pages draw from.
     crs: str | None
 
 
-class _Plans:
+class _PlanFolder:
     """The plans in the data folder, read again when they change; or else the model's."""
 
     def __init__(self, services: Services) -> None:
@@ -39,19 +40,19 @@ class _Plans:
         self._venue = services.model_dir if services.tracker else None
         self._load, self._lock = functools.lru_cache(1)(self._read), threading.Lock()
 
-    def current(self) -> _Loaded:
+    def current(self) -> _LoadedPlans:
         files = ((path, path.stat()) for path in sorted(self._folder.rglob("*")) if path.is_file())
         with self._lock:
             return self._load(tuple((path, s.st_mtime_ns, s.st_size) for path, s in files))
 
-    def _read(self, _state: object) -> _Loaded:
+    def _read(self, _state: object) -> _LoadedPlans:
         storeys, crs = Building([])
         if find_plans(self._folder):
             storeys, crs = building_of_plans([self._folder])
         elif self._venue:
             storeys, crs = building_of_model(self._venue)
         drawing = {"floors": list(map(_drawing, storeys))}
-        return _Loaded(Router(storeys), json.dumps(drawing, separators=(",", ":")), crs)
+        return _LoadedPlans(Router(storeys), json.dumps(drawing, separators=(",", ":")), crs)
 
 
 def _drawing(storey: Storey) -> dict[str, Any]:
@@ -91,11 +92,11 @@ def _test_route(path: Path, name: str, crs: str | None) -> dict[str, Any]:
 
 def router(services: Services) -> APIRouter:
     """/api/plans, /api/route and /api/test_routes."""
-    api, plans = APIRouter(prefix="/api", tags=["Routes"]), _Plans(services)
+    api, plans = APIRouter(prefix="/api", tags=["Routes"]), _PlanFolder(services)
 
     def test_route_files() -> dict[str, Path]:
         files = sorted((services.data_dir / "routes").glob("[!.]*.*"))
-        return {path.name: path for path in files if path.suffix.lower() in (".csv", ".txt")}
+        return {f.name: f for f in files if plain_name(f).suffix.lower() in TABLE_SUFFIXES}
 
     @api.get("/plans")
     def floor_plans() -> Response:

@@ -153,7 +153,7 @@ class Item:
 
     def is_called(self, name: str) -> bool:
         """Whether that is its label, but for the number that a second of one name gets."""
-        return re.sub(r" \(\d+\)$", "", self.label) == name or self.label == name
+        return name in (self.label, re.sub(r" \(\d+\)$", "", self.label))
 
     def overlaps(self, span_s: list[float] | None) -> bool:
         """Whether it shares some time with a span."""
