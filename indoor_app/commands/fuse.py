@@ -43,7 +43,8 @@ def run(args: argparse.Namespace) -> None:
         online=args.online,
         clock_offset_s=args.clock_offset,
     )
-    print_notes([*notes, *map(describe_noise, results)])
+    used = Noise.median([result.noise for result in results])
+    print_notes([*notes, describe_noise(used)])
     if args.save_noise:
-        Noise.median([result.noise for result in results]).save(args.save_noise)
+        used.save(args.save_noise)
     write_track_output([result.track for result in results], args)

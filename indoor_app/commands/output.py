@@ -5,7 +5,6 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from indoor_app.operations.notes import abridged
 from indoor_core.files import PathLike, refuse_existing, refuse_same_file
 
 if TYPE_CHECKING:
@@ -48,6 +47,6 @@ def write_track_output(tracks: Sequence["Track"], args: argparse.Namespace) -> N
 
 
 def print_notes(notes: Sequence[str]) -> None:
-    """Prints an operation's notes to standard error, with only the first few of each kind."""
-    for text in abridged(notes):
+    """Prints an operation's notes to standard error."""
+    for text in notes:
         print(text, file=sys.stderr)

@@ -36,10 +36,9 @@ def fuse(
     return results
 
 
-def describe_noise(result: fusion.Fused) -> str:
-    """The noise levels that a trajectory was fused with."""
-    levels = ", ".join(f"{name} {value:.3g}" for name, value in result.noise.given().items())
-    return _about(result.track, f"Noise levels were: {levels}.")
+def describe_noise(noise: fusion.Noise) -> str:
+    """A sentence with each level."""
+    return f"Noise: {', '.join(f'{name} {level:.3g}' for name, level in noise.given().items())}."
 
 
 def _read_pairs(
@@ -64,8 +63,5 @@ def _summary(result: fusion.Fused) -> str:
     if result.scale is not None:
         parts += [f"heading offset {result.heading_offset_deg:.1f} deg, scale {result.scale:.3f}"]
     parts += [f"{result.rejected} bad fixes"]
-    return _about(result.track, f"{', '.join(parts)}.")
-
-
-def _about(track: Track, text: str) -> str:
-    return f"{track.name}: {text}" if track.name else text
+    summary = f"{', '.join(parts)}."
+    return f"{result.track.name}: {summary}" if result.track.name else summary

@@ -11,7 +11,6 @@ import numpy as np
 import shapely
 
 import indoor_core
-from indoor_app.operations.notes import abridged
 from indoor_app.web.workbench import geometry, inbox, layers
 from indoor_app.web.workbench.project import SITE_DEG, Item, Outcome, Project, State
 from indoor_app.web.workbench.recordings import load_recording, load_side_table, recording_name
@@ -26,7 +25,7 @@ from indoor_core.geometry import projection
 from indoor_core.io.recordings import side_tables
 from indoor_core.io.tables import TABLE_SUFFIXES, plain_name, read_table
 from indoor_core.io.tracks import points_of
-from indoor_core.notes import collect_notes
+from indoor_core.notes import collect_notes, listed, merge_notes
 from indoor_core.plans.floor_plan import FloorPlan
 from indoor_core.plans.readers import find_plans
 
@@ -49,11 +48,12 @@ def upload(project: Project, kind: str, folder: str, floor: str = "") -> Outcome
     root, before = Path(folder), {item.id for item in project.read().items}
     report("Unpacking")
     errors = inbox.unpack(root)
-    work = list(_assign_loaders(root, kind, floor.strip()))
+    with collect_notes():  # Each search names what it passes over, which another may take.
+        work = list(_assign_loaders(root, kind, floor.strip()))
     if not (work or errors):
         errors.append("Nothing here can be read. Each field says which files it takes.")
     loaded: set[str] = set()
-    with collect_notes() as notes:
+    with collect_notes() as notes, merge_notes():
         for number, (load, path) in enumerate(work):
             report(f"Reading {path.name}", number / len(work))
             try:
@@ -65,7 +65,7 @@ def upload(project: Project, kind: str, folder: str, floor: str = "") -> Outcome
     state = project.read()
     items = [item for item in state.of() if item.id in loaded]
     # The project's own copy of a file is read too, and would say it all again.
-    notes = abridged([text for text in notes if str(project.root) not in text])
+    notes = [text for text in notes if str(project.root) not in text]
     if items:
         notes += [*_passed_over(root, work), *_far_apart(state)]
     names = {f"{root}/": "", folder: "The upload"}
@@ -96,10 +96,7 @@ def _passed_over(root: Path, work: list[tuple[Loader, Path]]) -> list[str]:
         and not side_tables.belongs_to_another(path)
         and path.name != _MALL_PLAN_SIZE
     ]
-    if not names:
-        return []
-    examples = ", ".join(names[:_MOST_ERRORS])
-    return [f"{counted(len(names), 'file')} not read, such as {examples}. Try each in its field."]
+    return [f"Not read: {listed(names, 3)}. Give each to its own field."] if names else []
 
 
 def _far_apart(state: State) -> list[str]:

@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 
 import indoor_core
-from indoor_app.operations.notes import abridged
 from indoor_app.web.workbench import layers
 from indoor_app.web.workbench.forms import FORMS
 from indoor_app.web.workbench.project import FieldError, Item, Outcome, Project
@@ -134,7 +133,7 @@ def run_fuse(project: Project, fixes: str, odometry: str | None, **flags: Any) -
             online=flags["online"],
             clock_offset_s=flags["clock_offset"],
         )
-    return _keep(project, item, [fused.track], notes, [describe_noise(fused)])
+    return _keep(project, item, [fused.track], notes, [describe_noise(fused.noise)])
 
 
 def run_track(project: Project, recording: str, online: bool, model: str) -> Outcome:
@@ -210,7 +209,7 @@ def _keep(
 ) -> Outcome:
     """Stores the result as the item. The `details` show only on hovering over its layer."""
     names = _names_on_page(project, item)
-    notes = [renamed(text, names) for text in abridged(notes)]
+    notes = [renamed(text, names) for text in notes]
     item.notes = "\n".join([*notes, *details])
     indoor_core.write_tracks(tracks, project.path(item))
     report("Drawing the track", 0.9)

@@ -1,6 +1,6 @@
 import pytest
 
-from indoor_app.operations.notes import abridged, returns_notes
+from indoor_app.operations.notes import returns_notes
 from indoor_core import InputError
 from indoor_core.notes import note
 
@@ -24,8 +24,11 @@ def test_notes_made_before_an_error_are_not_lost(caplog):
     assert caplog.messages == ["3 was given."]
 
 
-def test_hundreds_of_files_give_a_few_notes_and_no_kind_is_lost():
-    notes = [f"walks/day {n}.txt: left out {n} rows of beacons." for n in range(2, 302)]
-    notes.insert(200, rare := "walks/day 9.txt: the last line is cut off.")
-    assert abridged(notes) == [*notes[:3], "And 297 more like that.", rare]
-    assert abridged(notes[:4]) == notes[:4]
+def test_hundreds_of_files_give_one_note_of_a_kind():
+    @returns_notes
+    def read_folder():
+        for day in range(300):
+            note(f"day {day}.txt: left out {day + 2} rows of beacons.")
+
+    (only,) = read_folder().notes
+    assert only.startswith("day 0.txt: left out 2 rows") and "299" in only

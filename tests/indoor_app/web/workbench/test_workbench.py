@@ -245,7 +245,7 @@ def test_a_broken_zip_keeps_nothing_else_out(bench):
     outcome = bench.upload("project", files | {"track.csv": LINE, "photo.jpg": b"\xff"})
     assert outcome.error.startswith("a.zip cannot be unzipped")
     assert sorted(item.label for item in bench.items()) == ["track", "truth"]
-    assert "1 file not read, such as photo.jpg" in outcome.notes
+    assert "Not read: photo.jpg." in outcome.notes
 
 
 def test_removing_an_item_removes_only_its_own_results(bench):
@@ -401,7 +401,7 @@ def test_names_never_become_paths(bench, tmp_path):
     names = ["../../../track.csv", f"{tmp_path}/absolute_track.csv", "..\\..\\other_track.csv"]
     files = {name: LINE.replace(",2\n", f",{n}\n") for n, name in enumerate(names)}
     outcome = bench.upload("project", {"../t.zip": zipped(files | {"odd.csv": LINE})})
-    assert outcome.message == "Loaded 3 items." and "such as odd.csv" in outcome.notes
+    assert outcome.message == "Loaded 3 items." and "Not read: odd.csv" in outcome.notes
     bench.upload("track", {"t.csv": "time,x,y,trajectory\n0,0,0,../../a\n0,1,1,<b>\n"})
     assert [item.label for item in bench.items()[3:]] == ["../../a", "<b>"]
     assert all("/upload/" in str(path) for path in tmp_path.rglob("*_track.csv"))
