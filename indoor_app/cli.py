@@ -1,7 +1,6 @@
 """Finds the command, runs it, and turns a user's mistake into a short message."""
 
 import argparse
-import contextlib
 import errno
 import gc
 import importlib
@@ -9,14 +8,13 @@ import logging
 import os
 import re
 import sys
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
+from indoor_app.compilation_cache import compilation_cache
 from indoor_app.plugins import run_plugin
 from indoor_core.errors import InputError
-from indoor_core.files import cache_dir
 
 COMMANDS = {
     "train": "train and evaluate what --config describes (the default command)",
@@ -76,48 +74,34 @@ def run(argv: Sequence[str]) -> None:
     command.run(args)
 
 
-def _mend_compilation_cache() -> None:
-    """JAX never rewrites an entry that a kill or a full disk cut short; it only warns."""
-    show = warnings.showwarning
-
-    def mend_or_show(message: Warning | str, *place: Any) -> None:
-        if not (failed := re.search(r"compilation cache entry for '(\w+)'", str(message))):
-            show(message, *place)
-            return
-        for entry in Path(os.environ["JAX_COMPILATION_CACHE_DIR"]).glob(f"{failed[1]}-*-cache"):
-            with contextlib.suppress(OSError):
-                entry.unlink()
-
-    warnings.showwarning = mend_or_show  # type: ignore[assignment]
+def _discard_output() -> None:
+    """Otherwise exiting would fail again, on what standard output still holds."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def main() -> None:
     """The entry point of `hytra` and `python main.py`."""
     # By default, collecting takes a fifth of a short command: imports make many objects.
     gc.set_threshold(100_000)
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache_dir() / "compiled"))
-    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
-    _mend_compilation_cache()
     for package in _LOGGERS:
         logger = logging.getLogger(package)
         logger.addHandler(logging.StreamHandler())
         logger.setLevel(logging.INFO)
         logger.propagate = False
     try:
-        run(sys.argv[1:])
+        with compilation_cache():
+            run(sys.argv[1:])
         sys.stdout.flush()
     except InputError as error:
         sys.exit(f"error: {error}")
     except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _discard_output()
         sys.exit(141)
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        remedy = f". Make room and run it again. {_NOTHING_LOST}" * full
-        os.dup2(
-            os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno()
-        )  # Or exiting fails on it too.
+        remedy = f". Make room and run it again. {_NOTHING_LOST}" if full else ""
+        _discard_output()
         sys.exit(f"error: {place}{error.strerror or error}{remedy}")
     except MemoryError:
         sys.exit(f"error: out of memory. Split the input. {_NOTHING_LOST}")
