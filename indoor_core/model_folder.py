@@ -83,7 +83,7 @@ def load_part(directory: PathLike, name: str) -> ModelPart:
     folder, parts, version = _open(directory)
     if name not in parts:
         raise InputError(f"The model in {directory} has no {name}, only: {', '.join(parts)}.")
-    with restoring(f"{folder / name} is damaged. Copy the model folder again."):
+    with restoring(folder / name, f"{folder / name} is damaged. Copy the model folder again."):
         arrays = _checkpointer().restore(folder / name)
         arrays = {key: np.asarray(value) for key, value in arrays.items()}
         return ModelPart(*upgrade_part(name, version, parts[name], arrays))

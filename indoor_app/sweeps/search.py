@@ -64,10 +64,12 @@ def next_candidate(
         return default
 
     # The study is made afresh from the folder's record, so a kill cannot set the two at odds.
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
     sampler = optuna.samplers.TPESampler(n_startup_trials=_RANDOM_CANDIDATES, seed=len(tried))
     direction = StudyDirection.MAXIMIZE if sweep.maximise else StudyDirection.MINIMIZE
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.WARNING)  # It would announce every study.
     study = optuna.create_study(sampler=sampler, direction=direction)
+    optuna.logging.set_verbosity(verbosity)
     distributions = {name: _distribution(values) for name, values in space.items()}
     for index, settings in enumerate(tried):
         # TPE ignores a failed trial, but steers away from a pruned one.

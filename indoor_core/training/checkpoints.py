@@ -1,15 +1,13 @@
 """Saving and restoring the training loop's state."""
 
 import contextlib
-import functools
-import logging
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
 
 import jax
 import orbax.checkpoint as ocp
+import tensorstore
 from jaxtyping import PyTree
 
 from indoor_core.errors import InputError
@@ -17,32 +15,25 @@ from indoor_core.files import require_room, uninterrupted
 from indoor_core.training import cluster
 
 History = list[dict[str, float]]
-_unfinished: set[object] = set()  # The restores that are under way, or have failed.
 
 
-@functools.cache
-def _hush_late_reads() -> None:
-    """When one read fails, Orbax closes its loop, and each of the others prints a traceback."""
-
-    def is_late(error: object) -> bool:
-        return bool(_unfinished) and str(error) == "Event loop is closed"
-
-    usual = sys.unraisablehook
-    sys.unraisablehook = lambda event: is_late(event.exc_value) or usual(event)
-    logging.getLogger("asyncio").addFilter(lambda r: not (r.exc_info and is_late(r.exc_info[1])))
+def _read_each_array(folder: Path) -> None:
+    """Finds a cut-off file before Orbax does, whose other reads would each print a traceback."""
+    base = {"driver": "file", "path": f"{folder.resolve()}/"}
+    store = tensorstore.KvStore.open({"driver": "ocdbt", "base": base}).result()
+    for key in store.list().result():
+        store.read(key).result()
 
 
 @contextlib.contextmanager
-def restoring(if_damaged: str) -> Iterator[None]:
-    """Turns the many errors that Orbax and TensorStore raise for a cut-off file into one."""
-    _hush_late_reads()
-    _unfinished.add(restore := object())
+def restoring(folder: Path, if_damaged: str) -> Iterator[None]:
+    """Turns the many errors that Orbax raises for a damaged `folder` of arrays into one."""
     try:
         with uninterrupted():
+            _read_each_array(folder)
             yield
     except Exception as error:
         raise InputError(if_damaged) from error
-    _unfinished.remove(restore)
 
 
 class Checkpoints:
@@ -76,8 +67,9 @@ class Checkpoints:
             return fresh, []
         items = {"state": ocp.args.StandardRestore(fresh), "history": ocp.args.JsonRestore()}
         with restoring(
+            self._directory / str(step) / "state",
             f"{self._directory} is damaged, or from another version of hytra-jax. Delete that"
-            " folder to train its part again."
+            " folder to train its part again.",
         ):
             restored = self._manager.restore(step, args=ocp.args.Composite(**items))
         return restored["state"], restored["history"]

@@ -11,6 +11,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 
 from indoor_core.errors import InputError
+from indoor_core.training.devices import jax_option
 
 Result = TypeVar("Result")
 # A process that fails waits this long for the others before it takes them down with it.
@@ -49,17 +50,17 @@ def joined(
             raise InputError("Give --processes=N and a --process_id from 0 to N - 1.")
         if process_id == 0:
             _try_listening(coordinator)
-    # It takes over SIGTERM, and a killed run resumes from its checkpoint anyway.
-    jax.config.update("jax_enable_preemption_service", False)
     try:
-        jax.distributed.initialize(
-            coordinator,
-            processes,
-            process_id,
-            cluster_detection_method="deactivate" if coordinator else None,
-            coordinator_bind_address=coordinator,
-            shutdown_timeout_seconds=_LEAVING_S,
-        )
+        # That service takes over SIGTERM, and a killed run resumes from its checkpoint anyway.
+        with jax_option("jax_enable_preemption_service", False):
+            jax.distributed.initialize(
+                coordinator,
+                processes,
+                process_id,
+                cluster_detection_method="deactivate" if coordinator else None,
+                coordinator_bind_address=coordinator,
+                shutdown_timeout_seconds=_LEAVING_S,
+            )
     except ValueError as error:
         raise InputError(f"No cluster was found ({error}) Give --coordinator.") from None
     _gather(True)  # JAX connects at the first exchange, and gives up on a host that is late for it.
@@ -82,9 +83,9 @@ def _gather(value: np.ndarray | bool) -> np.ndarray:
     return np.array([value]) if is_alone() else multihost_utils.process_allgather(np.array(value))
 
 
-def first_says(verdict: bool) -> bool:
-    """The first process's verdict, so that all take one decision."""
-    return bool(_gather(verdict)[0])
+def broadcast(decision: bool) -> bool:
+    """The first process's decision, so that all take the same."""
+    return bool(_gather(decision)[0])
 
 
 def unlike_first(text: str) -> list[int]:

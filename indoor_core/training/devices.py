@@ -1,8 +1,9 @@
 """Spreading work over devices: a training step under sharded jit or pmap, or not at all."""
 
+import contextlib
 import logging
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -97,15 +98,25 @@ class Pmap(ShardedJit):
         )
 
 
+@contextlib.contextmanager
+def jax_option(name: str, value: object) -> Iterator[None]:
+    """Sets an option that JAX reads once, as it starts, and then puts the user's value back."""
+    usual = jax.config.values[name]
+    jax.config.update(name, value)
+    try:
+        yield
+    finally:
+        jax.config.update(name, usual)
+
+
 def one_thread_a_program() -> None:
     """Starts JAX so that each program runs in its caller's thread. Call it before any array exists.
 
     Walks have a thread each already, and spreading their small programs costs more than it gains.
+    That holds for the whole process, so this is for a command to call and not for a library.
     """
-    jax.config.update("jax_cpu_enable_async_dispatch", False)
-    if "NPROC" not in os.environ:
-        os.environ["NPROC"] = "1"  # XLA sizes its pool by it, once.
-        try:
-            jax.devices()
-        finally:
-            del os.environ["NPROC"]
+    with jax_option("jax_cpu_enable_async_dispatch", False), contextlib.ExitStack() as undo:
+        if "NPROC" not in os.environ:
+            os.environ["NPROC"] = "1"  # XLA sizes its pool by it, once.
+            undo.callback(os.environ.pop, "NPROC")
+        jax.devices()

@@ -32,7 +32,7 @@ from indoor_core.training.step import Loss, TrainingStep
 _log = logging.getLogger(__name__)
 Model = TypeVar("Model", bound=nnx.Module)
 Totals = dict[str, Average]
-_STEPS_A_LOOK = 16  # At the clock. Several hosts must wait for each other to agree on it.
+_CLOCK_EVERY_STEPS = 16  # Several hosts must wait for each other to agree on the time.
 _UNREPORTED = "unreported steps"
 
 
@@ -125,26 +125,23 @@ def _merge_means(old: Totals, new: Totals) -> Totals:
     return {name: old[name].merge(new[name]) for name in old}
 
 
-def _means(totals: Totals, done: int) -> dict[str, float]:
-    row = {name: float(mean.compute()) for name, mean in totals.items()}
-    if not math.isfinite(row["loss"]):
+def _refuse_divergence(totals: Totals, done: int) -> None:
+    if not math.isfinite(totals["loss"].total):
         raise InputError(f"The loss diverged by step {done}. Lower the learning rate.")
-    return row
 
 
-def _unreported_rows(totals: Totals, done: int) -> History:
+def _unreported_row(totals: Totals, done: int) -> dict[str, float]:
     """Between two reports, a checkpoint's history ends with the sums since the last one."""
-    if not totals:
-        return []
-    sums = {name: float(totals[name].total) for name in _means(totals, done)}
-    return [{"step": done, _UNREPORTED: int(totals["loss"].count), **sums}]
+    sums = {name: float(mean.total) for name, mean in totals.items()}
+    return {"step": done, _UNREPORTED: int(totals["loss"].count), **sums}
 
 
 def _pop_unreported(history: History) -> Totals:
     if not history or _UNREPORTED not in history[-1]:
         return {}
     sums = history.pop()
-    count, _ = jnp.int32(sums.pop(_UNREPORTED)), sums.pop("step")
+    count = jnp.int32(sums.pop(_UNREPORTED))
+    del sums["step"]
     return {name: Average(total=jnp.float32(total), count=count) for name, total in sums.items()}
 
 
@@ -209,13 +206,17 @@ def fit(task: Task, options: ConfigDict, seed: int, directory: Path | None = Non
             done += 1
             bar.update()
             if done % report_every == 0 or done == task.steps:
-                report(_means(totals, done))
+                _refuse_divergence(totals, done)
+                report({name: float(mean.compute()) for name, mean in totals.items()})
                 totals = {}
-            if directory is None or (totals and done % _STEPS_A_LOOK):
+            if directory is None or (totals and done % _CLOCK_EVERY_STEPS):
                 continue
             waited_s = time.monotonic() - saved_at_s
-            if cluster.first_says(done == task.steps or waited_s >= options.checkpoint_every_s):
-                rows = history + _unreported_rows(totals, done)
+            if cluster.broadcast(done == task.steps or waited_s >= options.checkpoint_every_s):
+                rows = history
+                if totals:
+                    _refuse_divergence(totals, done)
+                    rows = [*history, _unreported_row(totals, done)]
                 checkpoints.save(done, runner.everywhere(state), rows)
                 saved_at_s = time.monotonic()
     return Fitted(step.model(state), history)
