@@ -35,6 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     """Loads the config and hands it to its experiment."""
     from indoor_app.config_files import config_sha256, load_config, refuse_edited
+    from indoor_core.training import cluster, runs
 
     config = load_config(args.config, args.overrides)
     # An unedited file may give other settings here, if it counts cores or reads a variable.
@@ -49,7 +50,8 @@ def run(args: argparse.Namespace) -> None:
         tie_to_run(args.workdir, args.plugin)
     with contextlib.ExitStack() as stack:
         if args.cluster or args.coordinator:
-            from indoor_core.training.cluster import joined
-
-            stack.enter_context(joined(args.coordinator, args.processes, args.process_id))
+            stack.enter_context(cluster.joined(args.coordinator, args.processes, args.process_id))
+        if args.workdir:
+            with cluster.all_or_none():
+                runs.refuse_other_settings(args.workdir, config, defaults=load_config(args.config))
         experiments.named(config.experiment).run(config, args.workdir)

@@ -10,19 +10,14 @@ from pathlib import Path
 from typing import Any, Self
 
 from indoor_app import experiments
-from indoor_app.config_files import config_sha256, refuse_edited
+from indoor_app.config_files import config_sha256, load_config, refuse_edited
 from indoor_app.plugins import edited_since
 from indoor_app.sweeps.definition import Settings, Sweep, Trial
 from indoor_app.sweeps.trial import TrialJob
 from indoor_core.errors import InputError
 from indoor_core.files import read_json, write_json
-from indoor_core.training.runs import (
-    as_stored,
-    first_difference,
-    is_same_data,
-    lock_workdir,
-    new_workdir,
-)
+from indoor_core.migrations.runs import RUN_FORMAT, upgrade_run, upgrade_sweep, with_defaults
+from indoor_core.training.runs import as_stored, first_difference, lock_workdir, new_workdir
 
 Result = dict[str, Any]
 
@@ -49,23 +44,27 @@ class Folder:
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        if not (path / "sweep.json").is_file():
-            raise InputError(f"{path} holds no sweep. Choose another --workdir.")
-        record = read_json(path / "sweep.json")
+        """The folder's record, without the results, which depend on the seeds that are wanted."""
+        source = _record_path(path)
         try:
-            folder = cls(path, **record | {"sweep": Sweep.from_dict(record["sweep"])})
+            record = upgrade_sweep(read_json(source), source)
+            return cls(path, **record | {"sweep": Sweep.from_dict(record["sweep"])})
         except (TypeError, KeyError, AttributeError):
-            raise InputError(f"{path / 'sweep.json'} is not the record of a sweep.") from None
-        folder.read_results()
-        return folder
+            raise InputError(f"{source} is not the record of a sweep.") from None
 
     def read_results(self) -> None:
+        """Reads the result of each trial that has one."""
         paths = {trial: self.result_path(trial) for trial in self.trials()}
-        self.results = {trial: read_json(path) for trial, path in paths.items() if path.exists()}
+        self.results = {
+            trial: upgrade_run(read_json(path), self.base_config.get("experiment"), path)
+            for trial, path in paths.items()
+            if path.exists()
+        }
 
     def write(self) -> None:
-        record = {name: getattr(self, name) for name in ("base_config", "plugins", "candidates")}
-        write_json(self.path / "sweep.json", {"sweep": dataclasses.asdict(self.sweep), **record})
+        record = {"format_version": RUN_FORMAT, "sweep": dataclasses.asdict(self.sweep)}
+        record |= {name: getattr(self, name) for name in ("base_config", "plugins", "candidates")}
+        write_json(self.path / "sweep.json", record)
 
     def trials(self) -> list[Trial]:
         return [Trial(i, seed) for i in range(len(self.candidates)) for seed in self.sweep.seeds]
@@ -128,6 +127,12 @@ class Folder:
         return means
 
 
+def _record_path(folder: Path) -> Path:
+    if not (folder / "sweep.json").is_file():
+        raise InputError(f"{folder} holds no sweep. Choose another --workdir.")
+    return folder / "sweep.json"
+
+
 @contextlib.contextmanager
 def open_folder(path: Path | None, sweep: Sweep, plugins: list[str]) -> Iterator[Folder]:
     """Yields a folder that is new or holds this same sweep, locked against other processes.
@@ -137,17 +142,19 @@ def open_folder(path: Path | None, sweep: Sweep, plugins: list[str]) -> Iterator
     path = path or new_workdir("sweep")
     folder = Folder(path, sweep, as_stored(sweep.config({})), plugins)
     if any(path.glob("[!.]*")):
-        Folder.read(path)  # Before the lock, which must not land in somebody's other folder.
+        _record_path(path)  # Before the lock, which must not land in somebody's other folder.
     with lock_workdir(path):
         if (path / "sweep.json").exists():
             stored = Folder.read(path)
+            stored.read_results()
             if stored.never_began():  # A mistyped setting must not block its own correction.
                 shutil.rmtree(path / "results")
             else:
                 _refuse_other_sweep(stored, folder)
-                folder.candidates = stored.candidates
+                folder.candidates, folder.results = stored.candidates, stored.results
+                if set(sweep.seeds) != set(stored.sweep.seeds):
+                    folder.read_results()
         folder.write()
-        folder.read_results()
         yield folder
 
 
@@ -156,6 +163,7 @@ def _refuse_other_sweep(stored: Folder, wanted: Folder) -> None:
         {"space": folder.sweep.space, "--plugin": folder.plugins, **folder.base_config}
         for folder in (stored, wanted)
     )
+    old = with_defaults(old, as_stored(load_config(wanted.sweep.base)))
     holds = f"{stored.path} holds a different sweep"
     if difference := first_difference(old, new):
         raise InputError(f"{holds}: {difference}. Choose another --workdir.")
@@ -165,7 +173,7 @@ def _refuse_other_sweep(stored: Folder, wanted: Folder) -> None:
         if sha256 is not None:
             config = wanted.sweep.config(stored.candidates[trial.candidate])
             data = experiments.named(config.experiment).load_data(config.data)
-            if not is_same_data(sha256, data.sha256):
+            if sha256 != data.sha256:
                 raise InputError(
                     f"{holds}: the data has changed since trial {trial.name}. Choose another"
                     f" --workdir; --report={stored.path} still ranks on the old data."

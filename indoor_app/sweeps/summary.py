@@ -13,7 +13,6 @@ from indoor_app.sweeps.folder import Folder
 from indoor_core.errors import InputError
 from indoor_core.files import staged
 from indoor_core.io.tables.table import write_table
-from indoor_core.training.runs import is_same_data
 
 
 def _settings(folder: Folder, candidate: int) -> dict[str, Any]:
@@ -88,7 +87,7 @@ def _refuse_changed_data(folder: Folder) -> None:
             settings = folder.candidates[trial.candidate].items()
             key = str([pair for pair in settings if pair[0].startswith("data.")])
             first, digest = seen.setdefault(key, (trial, result["data_sha256"]))
-            if not is_same_data(digest, result["data_sha256"]):
+            if digest != result["data_sha256"]:
                 raise InputError(
                     f"The data changed between trials {first.name} and {trial.name}, so they "
                     "cannot be ranked. Start again in another --workdir."

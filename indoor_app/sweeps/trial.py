@@ -14,6 +14,7 @@ import filelock
 import submitit
 
 from indoor_core.files import read_json, write_json
+from indoor_core.migrations.runs import RUN_FORMAT
 
 _ROOT = str(Path(__file__).parents[2])
 _TRAIN = """
@@ -80,7 +81,8 @@ class TrialJob(submitit.helpers.Checkpointable):
             status = child.wait()
         if not abandoned.is_set():
             seconds = round(time.monotonic() - started_s, 1)
-            write_json(self.result_path, self._result(status, earlier_bytes) | {"seconds": seconds})
+            result = self._result(status, earlier_bytes) | {"seconds": seconds}
+            write_json(self.result_path, {"format_version": RUN_FORMAT, **result})
 
     def _result(self, status: int, earlier_bytes: int) -> dict[str, Any]:
         if status < 0:

@@ -15,11 +15,13 @@ from ml_collections import ConfigDict
 
 from indoor_core.errors import InputError
 from indoor_core.files import read_json, write_json
+from indoor_core.migrations.runs import RUN_FORMAT, upgrade_run, with_defaults
+from indoor_core.migrations.versions import format_version
 from indoor_core.training import cluster
-from indoor_core.training.config import default_optimizer_config
 
 _log = logging.getLogger(__name__)
 _LOCK = ".lock"
+_REMEDY = "Choose another --workdir."
 
 
 def new_workdir(name: str) -> Path:
@@ -51,31 +53,39 @@ def _flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 def first_difference(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> str | None:
     """Names a setting that differs, as in "its steps is 5, not 6"."""
     old, new = _flatten(stored), _flatten(wanted)
-    for key in new.keys() - old.keys():  # A run from before a setting existed had its default.
-        group, _, name = key.rpartition(".")
-        if group.endswith("optimizer"):
-            old[key] = default_optimizer_config().get(name)
     for key in sorted(old.keys() | new.keys()):
         if old.get(key) != new.get(key):
             return f"its {key} is {old.get(key)!r}, not {new.get(key)!r}"
     return None
 
 
-def is_same_data(stored_sha256: str, sha256: str) -> bool:
-    """Data may have several hashes, from strict to lenient, joined by "|". One match is enough."""
-    return not set(stored_sha256.split("|")).isdisjoint(sha256.split("|"))
+def refuse_other_settings(workdir: Path, config: ConfigDict, defaults: ConfigDict) -> None:
+    """Refuses a folder whose run has other settings. One that it predates counts as its default."""
+    if _holds_files(workdir):
+        stored = with_defaults(_read_record(workdir)["config"], as_stored(defaults))
+        if difference := first_difference(stored, as_stored(config)):
+            raise InputError(f"{workdir} holds a different run: {difference}. {_REMEDY}")
 
 
-def _refuse_other_run(workdir: Path, record: dict[str, Any]) -> None:
-    remedy = "Choose another --workdir."
-    stored = read_json(workdir / "config.json") if (workdir / "config.json").exists() else None
-    if not isinstance(stored, dict) or not isinstance(stored.get("config"), dict):
-        raise InputError(f"{workdir} is not empty and holds no run. {remedy}")
-    holds = f"{workdir} holds a different run"
-    if difference := first_difference(stored["config"], record["config"]):
-        raise InputError(f"{holds}: {difference}. {remedy}")
-    if not is_same_data(str(stored.get("data_sha256")), record["data_sha256"]):
-        raise InputError(f"{holds}: the data has changed. {remedy}")
+def _refuse_other_data(workdir: Path, data_sha256: str) -> None:
+    record = _read_record(workdir)
+    record = upgrade_run(record, record["config"].get("experiment"), workdir / "config.json")
+    if record.get("data_sha256", data_sha256) != data_sha256:
+        raise InputError(f"{workdir} holds a different run: the data has changed. {_REMEDY}")
+
+
+def _holds_files(workdir: Path) -> bool:
+    """Hidden files, such as the lock or a file manager's notes, do not count."""
+    return any(workdir.glob("[!.]*"))
+
+
+def _read_record(workdir: Path) -> dict[str, Any]:
+    path = workdir / "config.json"
+    record = read_json(path) if path.exists() else None
+    if not isinstance(record, dict) or not isinstance(record.get("config"), dict):
+        raise InputError(f"{workdir} is not empty and holds no run. {_REMEDY}")
+    format_version(record, RUN_FORMAT, path)
+    return record
 
 
 @contextlib.contextmanager
@@ -84,14 +94,15 @@ def open_run(workdir: Path | None, config: ConfigDict, data_sha256: str = "") ->
 
     Args:
         workdir: The user's choice; None picks a new folder.
-        config: Stored as config.json.
+        config: Stored as config.json. A setting that the stored run predates is taken from here, so
+            a caller that knows its default calls `refuse_other_settings` first.
         data_sha256: Identifies the data, so that a run does not resume on a changed file.
     """
     if workdir is None and not cluster.is_alone():
         raise InputError("Several processes need one --workdir, which all of them can reach.")
     workdir = workdir or new_workdir(config.experiment)
-    record = {"config": as_stored(config), "data_sha256": data_sha256}
-    for name, part in (("settings", record["config"]), ("data", data_sha256.split("|")[-1])):
+    record = {"format_version": RUN_FORMAT, "config": as_stored(config), "data_sha256": data_sha256}
+    for name, part in (("settings", record["config"]), ("data", data_sha256)):
         if others := cluster.unlike_first(json.dumps(part)):
             raise InputError(
                 f"Process {others[0]} has other {name} than process 0. Give each host the same"
@@ -101,9 +112,9 @@ def open_run(workdir: Path | None, config: ConfigDict, data_sha256: str = "") ->
 
         def claim() -> bool:
             workdir.mkdir(parents=True, exist_ok=True)
-            # Hidden files, such as the lock or a file manager's notes, do not make a folder a run.
-            if taken := any(workdir.glob("[!.]*")):
-                _refuse_other_run(workdir, record)
+            if taken := _holds_files(workdir):
+                refuse_other_settings(workdir, config, defaults=config)
+                _refuse_other_data(workdir, data_sha256)
             stack.enter_context(lock_workdir(workdir))
             write_json(workdir / "config.json", record)
             return not taken
