@@ -1,117 +1,135 @@
-"""TensorFlow Datasets builders over the user's files, without TensorFlow and without a network."""
+"""TensorFlow Datasets builders over files, which need neither TensorFlow nor a bucket."""
 
 import abc
 import contextlib
-import hashlib
-import importlib.util
+import functools
+
+import importlib
 import inspect
-import io
-import logging
-import sys
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
-import filelock
+import numpy as np
 import tensorflow_datasets as tfds
 
+from indoor_core.cache import parsed_once
 from indoor_core.errors import InputError
-from indoor_core.files import PathLike, cache_dir
+from indoor_core.files import PathLike, cache_dir, content_sha256, find_public_data
 
 Example = dict[str, Any]
-_log = logging.getLogger(__name__)
 
 
-def content_sha256(*sources: PathLike) -> str:
-    """A hash of files, or of all that folders hold, which changes when any byte does."""
-    digest = hashlib.sha256()
-    for source in map(Path, sources):
-        if not source.exists():
-            raise InputError(f"{source} does not exist. Check the path.")
-        for path in sorted(source.rglob("*")) if source.is_dir() else [source]:
-            if path.is_file():
-                with path.open("rb") as file:
-                    digest.update(bytes(path.relative_to(source)))
-                    digest.update(hashlib.file_digest(file, "sha256").digest())
-    return digest.hexdigest()
-
-
-def _code_files(builder: type) -> list[Path]:
-    """The builder's own file, and the packages of it and of its bases down to this one."""
-    methods = filter(inspect.isfunction, vars(builder).values())
-    files = {Path(method.__code__.co_filename) for method in methods}
-    for base in builder.__mro__[: builder.__mro__.index(FileBuilder) + 1]:
-        package = sys.modules.get(base.__module__.partition(".")[0])
-        for folder in getattr(package, "__path__", ()):
-            files.update(Path(folder).rglob("*.py"))
-    return sorted(filter(Path.is_file, files))
+def tensor(*shape: int | None, dtype: type = float, doc: str | None = None) -> Any:
+    """A feature that keeps every bit. By default TFDS rounds float64 to float32."""
+    return tfds.features.Tensor(shape=shape, dtype=np.dtype(dtype).type, encoding="bytes", doc=doc)
 
 
 class FileBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
-    """Parses a file or folder once; the prepared copy is keyed by its content.
+    """A data set in a file or folder, for TFDS and for training.
 
-    A subclass gives `features` and `splits`. Make an example a block of many rows, with
-    `encoding="bytes"` tensors: that reads a hundred times faster than a record a row.
+    TFDS prepares a record for each of `examples`. Training takes whole arrays from `load`, which
+    is a hundred times faster. Both come from the one `parse`.
+
+    Args:
+        source: The file or folder. Without it, a public set is looked for under the name `HOME`.
+        file_format: TFDS's own default needs TensorFlow, and its Parquet writer loses records.
+        options: Those of any TFDS builder, such as `data_dir`.
     """
 
     VERSION = tfds.core.Version("1.0.0")
+    MANUAL_DOWNLOAD_INSTRUCTIONS = "Put the data in manual_dir, under its name in docs/data.md."
+    HOME: ClassVar[str | None] = None
+    # An edit to these packages, or to a builder's own, can read the same bytes differently.
+    READERS: ClassVar[tuple[str, ...]] = ("indoor_core.io", "indoor_core.geometry")
     # TFDS would look for checksum files beside the code, with a package that it does not install.
     code_path = None
 
-    def __init__(self, source: PathLike) -> None:
-        self.source = Path(source)
-        self.sha256 = content_sha256(*self.files())
-        # An edit to any code that the builder may call can read the same bytes differently.
-        reader = content_sha256(*_code_files(type(self)))[:8]
-        self._root = cache_dir() / "datasets" / f"{self.sha256[:24]}-{reader}"
-        # TFDS's default format needs TensorFlow, and its Parquet writer loses records.
-        super().__init__(data_dir=self._root, file_format="array_record")
-
-    def files(self) -> list[Path]:
-        """The files or folders that are read, if they are not all of `self.source`."""
-        return [self.source]
+    def __init__(
+        self, source: PathLike | None = None, *, file_format: str = "array_record", **options: Any
+    ) -> None:
+        if source is not None:
+            self.source = self.find(Path(source))
+            # So that other files, or edited ones, are prepared in a folder of their own.
+            options.setdefault("config", tfds.core.BuilderConfig(name=self.sha256[:16]))
+        super().__init__(file_format=file_format, **options)
 
     @abc.abstractmethod
     def features(self) -> dict[str, Any]:
         """The TFDS features of an example."""
 
     @abc.abstractmethod
-    def splits(self) -> Mapping[str, Iterable[Example]]:
-        """The examples of each split, read from `self.source`."""
+    def parse(self) -> dict[str, Any]:
+        """Reads each split from `self.source`, as dicts and lists of text and numeric arrays."""
 
-    def load(self) -> dict[str, list[Example]]:
-        """Every split's examples in order, from the cache where it has them."""
-        if importlib.util.find_spec("array_record"):  # TFDS installs it on Linux only.
-            try:
-                return self._load_cached()
-            except (OSError, RuntimeError):  # If the source is at fault, it fails again below.
-                _log.info("The cache at %s is full or damaged, so it is not used.", self._root)
-        codec = self.info.features
-        return {
-            name: [codec.deserialize_example_np(codec.serialize_example(e)) for e in examples]
-            for name, examples in self.splits().items()
-        }
+    @abc.abstractmethod
+    def examples(self) -> Mapping[str, Iterable[Example]]:
+        """The examples of each split."""
 
-    def _load_cached(self) -> dict[str, list[Example]]:
-        self._root.mkdir(parents=True, exist_ok=True)
-        # TFDS announces its work on standard output, which is for results.
-        with filelock.FileLock(self._root / ".lock"), contextlib.redirect_stdout(io.StringIO()):
-            tfds.disable_progress_bar()
-            config = tfds.download.DownloadConfig(try_download_gcs=False)
-            self.download_and_prepare(download_config=config)
-            self.info.read_from_directory(self.data_dir)  # Another process may have prepared it.
-        return {name: list(self.as_data_source(split=name)) for name in self.info.splits}
+    @classmethod
+    def find(cls, path: Path | None) -> Path:
+        """The file or folder to read, given the user's path if there is one."""
+        if path is not None:
+            return path
+        if cls.HOME is None:
+            raise InputError("This data set needs --config.data.path=FILE, or `source` in Python.")
+        if (found := find_public_data(cls.HOME)) is None:
+            raise InputError(
+                f"There is no {cls.HOME} in $HYTRA_DATA or {cache_dir()}. Put that data set there"
+                " (see docs/data.md), or give your own data with --config.data.path=PATH."
+            )
+        return found
+
+    @functools.cached_property
+    def source(self) -> Path:
+        """The file or folder that is read."""
+        return self.find(None)
+
+    def files(self) -> list[Path]:
+        """The files or folders that are read, if they are not all of `self.source`."""
+        return [self.source]
+
+    @functools.cached_property
+    def _files(self) -> list[Path]:
+        return self.files()
+
+    @functools.cached_property
+    def sha256(self) -> str:
+        """A hash of the bytes that are read."""
+        return content_sha256(*self._files)
+
+    def load(self) -> dict[str, Any]:
+        """What `parse` returns, from the cache unless the files or their readers have changed."""
+        version = repr((self.sha256, self._files, content_sha256(*self._reading_code())))
+        return parsed_once(f"{self.name} {self.source.resolve()}", version, self.parse)
+
+    def _reading_code(self) -> list[Path]:
+        files = set()
+        for name in self.READERS:
+            files.update(Path(importlib.import_module(name).__path__[0]).rglob("*.py"))
+        bases = type(self).__mro__
+        for base in bases[: bases.index(FileBuilder) + 1]:
+            # By its methods, since a plugin's module cannot be looked up once it has run.
+            for method in filter(inspect.isfunction, vars(base).values()):
+                file = Path(inspect.unwrap(method).__code__.co_filename)
+                is_in_package = file.with_name("__init__.py").exists()
+                files.update(file.parent.glob("*.py") if is_in_package else [file])
+        return sorted(filter(Path.is_file, files))
 
     def _info(self) -> tfds.core.DatasetInfo:
-        features = tfds.features.FeaturesDict(self.features())
-        return tfds.core.DatasetInfo(builder=self, features=features, disable_shuffling=True)
+        return tfds.core.DatasetInfo(
+            builder=self,
+            description=inspect.getdoc(type(self)),
+            features=tfds.features.FeaturesDict(self.features()),
+            metadata=tfds.core.MetadataDict(),
+        )
 
     def _split_generators(self, dl_manager: Any) -> dict[str, Iterator[tuple[int, Example]]]:
-        return {name: self._generate_examples(rows) for name, rows in self.splits().items()}
+        with contextlib.suppress(AssertionError):  # TFDS's way to say that manual_dir is empty.
+            if self.HOME and not self.builder_config:
+                manual = Path(dl_manager.manual_dir, self.HOME)
+                self.source = self.find(manual if manual.exists() else None)
+        return {name: self._generate_examples(rows) for name, rows in self.examples().items()}
 
     def _generate_examples(self, examples: Iterable[Example]) -> Iterator[tuple[int, Example]]:
         yield from enumerate(examples)
-
-
-# Otherwise TFDS may ask a Google bucket about a data set of the same name.
-tfds.core.utils.gcs_utils._is_gcs_disabled = True

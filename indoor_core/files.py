@@ -1,6 +1,7 @@
 """Writing files and folders whole or not at all, and finding the user's data."""
 
 import contextlib
+import hashlib
 import itertools
 import json
 import os
@@ -30,6 +31,20 @@ def find_public_data(name: str) -> Path | None:
     """A public data set's file or folder, from $HYTRA_DATA or else the cache."""
     roots = [Path(root) for root in (os.environ.get("HYTRA_DATA"), cache_dir()) if root]
     return next((root / name for root in roots if (root / name).exists()), None)
+
+
+def content_sha256(*sources: PathLike) -> str:
+    """A hash of files, or of all that folders hold, which changes when any byte does."""
+    digest = hashlib.sha256()
+    for source in map(Path, sources):
+        if not source.exists():
+            raise InputError(f"{source} does not exist. Check the path.")
+        for path in sorted(source.rglob("*")) if source.is_dir() else [source]:
+            if path.is_file():
+                with path.open("rb") as file:
+                    digest.update(bytes(path.relative_to(source)))
+                    digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()
 
 
 def refuse_existing(path: PathLike | None, overwrite: bool) -> None:

@@ -7,13 +7,24 @@ from ml_collections import ConfigDict
 
 from hytra_jax.data.survey import LEVELS, Survey
 from hytra_jax.data.typed_surveys import warn_of_misspelt_rooms
-from hytra_jax.datasets.builder import DATASETS, SurveyBuilder, UserSurvey
+from hytra_jax.datasets.builder import SurveyBuilder, UserSurvey
 from hytra_jax.datasets.tampere import Tampere2017
 from hytra_jax.datasets.uci import UciRooms
 from hytra_jax.datasets.uji import UjiIndoorLoc
 from indoor_core.errors import InputError
+from indoor_core.registry import Registry
 
 __all__ = ["DATASETS", "SurveyBuilder", "SurveySplits", "load_data"]
+
+DATASETS: Registry[type[SurveyBuilder]] = Registry(
+    "WiFi data set",
+    {
+        "survey": UserSurvey,
+        "tampere2017": Tampere2017,
+        "uci_rooms": UciRooms,
+        "ujiindoorloc": UjiIndoorLoc,
+    },
+)
 
 
 class SurveySplits(NamedTuple):
@@ -48,7 +59,7 @@ def load_data(config: ConfigDict) -> SurveySplits:
         kind = UjiIndoorLoc
     else:
         kind = next((k for k in (UjiIndoorLoc, Tampere2017, UciRooms) if k.is_at(path)), UserSurvey)
-    builder = kind(kind.find(path))
+    builder = kind(path)
     surveys, sha256 = builder.load_surveys(), builder.sha256
     if kind is UserSurvey:
         warn_of_misspelt_rooms(surveys["train"])

@@ -7,7 +7,7 @@ import pandas as pd
 
 from hytra_jax.data.scans import Scans
 from hytra_jax.data.survey import Survey
-from hytra_jax.datasets.builder import DATASETS, SurveyBuilder
+from hytra_jax.datasets.builder import SurveyBuilder
 from indoor_core.errors import InputError
 from indoor_core.files import cache_dir, find_public_data
 from indoor_core.io.tables.table import Table, read_table
@@ -20,11 +20,12 @@ def _folder(path: Path) -> Path | None:
     return next((f for f in (path, path / "FINGERPRINTING_DB") if (f / _MARKER).is_file()), None)
 
 
-@DATASETS.register("tampere2017")
 class Tampere2017(SurveyBuilder):
     """697 training and 3,951 test scans, crowdsourced on five floors with 21 kinds of phone."""
 
     title = "Tampere 2017"
+    HOME = "tampere2017"
+    ACCESS_POINTS = 992
 
     @classmethod
     def is_at(cls, path: Path) -> bool:
@@ -33,7 +34,7 @@ class Tampere2017(SurveyBuilder):
 
     @classmethod
     def find(cls, path: Path | None) -> Path:
-        path = path or find_public_data("tampere2017") or cache_dir() / "tampere2017"
+        path = super().find(path)
         if (folder := _folder(path)) is None:
             raise InputError(f"Unpack FINGERPRINTING_DB from doi:10.5281/zenodo.889798 in {path}.")
         return folder

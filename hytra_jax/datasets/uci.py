@@ -7,7 +7,7 @@ import pandas as pd
 
 from hytra_jax.data.scans import Scans
 from hytra_jax.data.survey import Survey
-from hytra_jax.datasets.builder import DATASETS, SurveyBuilder
+from hytra_jax.datasets.builder import SurveyBuilder
 from indoor_core.files import find_public_data
 from indoor_core.io.tables.table import read_table
 
@@ -15,20 +15,17 @@ _FILE = "wifi_localization.txt"
 _TRAIN_SHARE = 0.7
 
 
-@DATASETS.register("uci_rooms")
 class UciRooms(SurveyBuilder):
     """Seven access points and four rooms, with no header. The last 30% of each room is the test."""
 
     title = "UCI rooms"
+    HOME = f"uci_wireless/{_FILE}"
+    ACCESS_POINTS = 7
 
     @classmethod
     def is_at(cls, path: Path) -> bool:
         """Whether `path` is this data set's file, as it was published."""
         return path.name == _FILE and path.is_file() and 0 in read_table(path).columns
-
-    @classmethod
-    def find(cls, path: Path | None) -> Path:
-        return super().find(path or find_public_data(f"uci_wireless/{_FILE}"))
 
     def surveys(self) -> dict[str, Survey]:
         table = read_table(self.source, header=False)

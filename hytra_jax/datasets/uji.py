@@ -10,7 +10,7 @@ from pathlib import Path
 
 from hytra_jax.data.readers import survey_from_table
 from hytra_jax.data.survey import Survey
-from hytra_jax.datasets.builder import DATASETS, SurveyBuilder
+from hytra_jax.datasets.builder import SurveyBuilder
 from indoor_core.errors import InputError
 from indoor_core.files import cache_dir, find_public_data, staged
 from indoor_core.io.tables.table import read_table
@@ -69,11 +69,12 @@ def _download() -> Path:
     return target
 
 
-@DATASETS.register("ujiindoorloc")
 class UjiIndoorLoc(SurveyBuilder):
     """19,937 training scans, and the 1,111 of validationData.csv as the test split."""
 
     title = "UJIIndoorLoc"
+    HOME = _ARCHIVE
+    ACCESS_POINTS = 520
 
     @classmethod
     def is_at(cls, path: Path) -> bool:
