@@ -3,7 +3,6 @@
 import abc
 import contextlib
 import functools
-
 import importlib
 import inspect
 from collections.abc import Iterable, Iterator, Mapping

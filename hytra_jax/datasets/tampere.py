@@ -9,8 +9,7 @@ from hytra_jax.data.scans import Scans
 from hytra_jax.data.survey import Survey
 from hytra_jax.datasets.builder import SurveyBuilder
 from indoor_core.errors import InputError
-from indoor_core.files import cache_dir, find_public_data
-from indoor_core.io.tables.table import Table, read_table
+from indoor_core.io.tables import Table, read_table
 
 _STOREY_M = 3.7
 _MARKER = "Training_rss_21Aug17.csv"

@@ -8,8 +8,7 @@ import pandas as pd
 from hytra_jax.data.scans import Scans
 from hytra_jax.data.survey import Survey
 from hytra_jax.datasets.builder import SurveyBuilder
-from indoor_core.files import find_public_data
-from indoor_core.io.tables.table import read_table
+from indoor_core.io.tables import read_table
 
 _FILE = "wifi_localization.txt"
 _TRAIN_SHARE = 0.7

@@ -13,7 +13,7 @@ from hytra_jax.data.survey import Survey
 from hytra_jax.datasets.builder import SurveyBuilder
 from indoor_core.errors import InputError
 from indoor_core.files import cache_dir, find_public_data, staged
-from indoor_core.io.tables.table import read_table
+from indoor_core.io.tables import read_table
 
 _log = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from indoor_app.sweeps.definition import Range, Trial
 from indoor_app.sweeps.folder import Folder
 from indoor_core.errors import InputError
 from indoor_core.files import staged
-from indoor_core.io.tables.table import write_table
+from indoor_core.io.tables import write_table
 
 
 def _settings(folder: Folder, candidate: int) -> dict[str, Any]:
