@@ -37,15 +37,18 @@ def parsed_once(key: str, version: str, parse: Callable[[], dict[str, Any]]) -> 
     from flax import serialization  # It loads JAX.
 
     path = cache_dir() / "parsed" / f"{hashlib.sha256(os.fsencode(key)).hexdigest()}.msgpack"
-    copy = {}
+    copy: Any = None
     with contextlib.suppress(OSError, ValueError):  # It is missing or damaged.
         copy = serialization.msgpack_restore(path.read_bytes())
-    if copy.get("version") != version:
+    if not isinstance(copy, dict) or copy.get("version") != version:
         with collect_notes() as notes:
             copy = {"version": version, "data": parse(), "notes": notes}
         # A full disk, or a name that is not Unicode, only means parsing again next time.
-        with contextlib.suppress(OSError, UnicodeError), staged(path) as partial:
-            partial.write_bytes(serialization.msgpack_serialize(copy))
+        with contextlib.suppress(OSError, UnicodeError):
+            content = serialization.msgpack_serialize(copy, in_place=True)  # Else keys are sorted.
+            copy = serialization.msgpack_restore(content)
+            with staged(path) as partial:
+                partial.write_bytes(content)
         prune(path.parent, MAX_PARSED_BYTES)
     for text in copy["notes"]:
         note(text)

@@ -47,10 +47,12 @@ class FileBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
     def __init__(
         self, source: PathLike | None = None, *, file_format: str = "array_record", **options: Any
     ) -> None:
+        self._is_given = source is not None
         if source is not None:
             self.source = self.find(Path(source))
             # So that other files, or edited ones, are prepared in a folder of their own.
-            options.setdefault("config", tfds.core.BuilderConfig(name=self.sha256[:16]))
+            data_dir = options.get("data_dir") or tfds.core.constants.get_default_data_dir()
+            options["data_dir"] = tfds.core.Path(data_dir) / self.sha256[:16]
         super().__init__(file_format=file_format, **options)
 
     @abc.abstractmethod
@@ -125,7 +127,7 @@ class FileBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
 
     def _split_generators(self, dl_manager: Any) -> dict[str, Iterator[tuple[int, Example]]]:
         with contextlib.suppress(AssertionError):  # TFDS's way to say that manual_dir is empty.
-            if self.HOME and not self.builder_config:
+            if self.HOME and not self._is_given:
                 manual = Path(dl_manager.manual_dir, self.HOME)
                 self.source = self.find(manual if manual.exists() else None)
         return {name: self._generate_examples(rows) for name, rows in self.examples().items()}

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from indoor_app.reports.page import COLOURS, Section, panels, write_page
+from indoor_app.reports.page import COLOURS, Section, panels, plot_style, write_page
 from indoor_app.sweeps.definition import Range, Trial
 from indoor_app.sweeps.folder import Folder
 from indoor_core.errors import InputError
@@ -104,6 +104,7 @@ def _share_holdouts(folder: Folder) -> bool:
     return len(met) == len({seed for seed, *_ in met})
 
 
+@plot_style()
 def summarise(folder: Folder) -> str:
     """Writes trials.csv, summary.csv, sweep.png and report.html, and returns the text to print."""
     if not folder.results:

@@ -19,8 +19,8 @@ from indoor_core.model_folder import ModelPart, load_part, save_model
 from indoor_core.training.checkpoints import Checkpoints
 from odometry_jax.odometer import SHIPPED
 
-# TensorStore's other reads still end after Orbax has given up on a damaged folder.
-pytestmark = pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+# A damaged folder gives one message, and no traceback from a read that ends late.
+pytestmark = pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
 # `simulate`, with something that happens once its output is open and partly written.
 SIMULATE = """
 import os, resource, signal, sys, pyarrow.csv
@@ -100,7 +100,7 @@ def test_ctrl_c_waits_for_a_save_to_end():
 
 def test_a_cache_that_cannot_be_written_is_done_without(tmp_path, monkeypatch):
     (tmp_path / "survey.csv").write_text("room,a,b\nhall,-40,-80\n")
-    (tmp_path / "datasets").touch()
+    (tmp_path / "parsed").touch()
     monkeypatch.setenv("HYTRA_CACHE", str(tmp_path))
     survey = UserSurvey(tmp_path / "survey.csv").load_surveys()["train"]
     assert survey.scans.rss_dbm.tolist() == [-40, -80]

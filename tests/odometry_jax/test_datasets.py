@@ -1,9 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+import tensorflow_datasets as tfds
 
 from indoor_core import InputError, read_recording
-from indoor_core.training.runs import is_same_data, open_run
 from odometry_jax import datasets
 from odometry_jax.config import default_data_config
 from odometry_jax.datasets import load_data
@@ -42,10 +42,10 @@ def test_edited_waypoints_are_noticed(folder, path):
     waypoints = pd.read_csv(table)
     waypoints.loc[1, "x"] += 0.01
     waypoints.to_csv(table, index=False)
-    assert not is_same_data(before.sha256, load_data(options(path=str(folder / path))).sha256)
+    assert before.sha256 != load_data(options(path=str(folder / path))).sha256
 
 
-def test_a_run_resumes_where_the_processor_rounds_differently(tmp_path, monkeypatch):
+def test_data_is_the_same_where_the_processor_rounds_differently(monkeypatch):
     config = options(sets=("simulated",), simulated_walks=3)
     before, simulate = load_data(config).sha256, datasets.simulate_walk
 
@@ -55,11 +55,58 @@ def test_a_run_resumes_where_the_processor_rounds_differently(tmp_path, monkeypa
         return recording
 
     monkeypatch.setattr(datasets, "simulate_walk", a_bit_off)
-    elsewhere = load_data(config).sha256
-    assert elsewhere != before
-    for sha256 in (before.split("|")[0], before, elsewhere):  # 0.2.0 stored the first alone.
-        with open_run(tmp_path, config, sha256) as workdir:
-            assert workdir == tmp_path
+    assert load_data(config).sha256 == before
+
+
+def test_a_run_kept_among_the_walks_does_not_change_them(folder):
+    before = load_data(options(path=str(folder))).sha256
+    (folder / "runs").mkdir()
+    (folder / "runs/config.json").write_text("{}")
+    assert load_data(options(path=str(folder))).sha256 == before
+
+
+def test_a_plugins_walks_are_known_by_their_arrays(make_walk):
+    walk = make_walk(8, 0)
+    datasets.DATASETS.register("mine")(lambda _: {"train": [datasets.Entry(walk, "ana", "hand")]})
+    before = load_data(options(sets=("mine",))).sha256
+    assert load_data(options(sets=("mine",))).sha256 == before
+    walk = make_walk(8, 1)
+    assert load_data(options(sets=("mine",))).sha256 != before
+
+
+@pytest.fixture
+def published_mall(tmp_path):
+    """The SHA-256 of "a" ends in 9 in decimal, and that of "e" in 0."""
+    for floor, trace in [("F1", "a"), ("F2", "e")]:
+        rows = [f"{1000 * s}\tTYPE_WAYPOINT\t{s}\t{ord(trace)}" for s in (0, 2)]
+        for ms in range(0, 2001, 20):
+            rows.append(f"{ms}\tTYPE_ACCELEROMETER\t{ord(trace) / 1e3}\t0\t9.8\t3")
+            rows.append(f"{ms}\tTYPE_GYROSCOPE\t0\t0\t0.01\t3")
+        (traces := tmp_path / "ilc_site2" / floor / "path_data_files").mkdir(parents=True)
+        (traces / f"{trace}.txt").write_text("\n".join(rows) + "\n")
+        (traces.parent / "floor_info.json").write_text("{}")
+    return tmp_path / "ilc_site2"
+
+
+def test_the_mall_as_published_trains(published_mall, monkeypatch):
+    monkeypatch.setenv("HYTRA_DATA", str(published_mall.parent))
+    data = load_data(options())
+    assert [entry.recording.name for entry in data.train] == ["a"]
+    assert [entry.recording.name for entry in data.test] == ["e"]
+    walks = [entry.recording for entry in load_data(options(path=str(published_mall))).train]
+    assert [(len(walk.imu.time_s), len(walk.waypoints)) for walk in walks] == [(101, 2)] * 2
+
+
+def test_tfds_prepares_walks_from_manual_dir(published_mall, tmp_path, monkeypatch):
+    monkeypatch.delenv("HYTRA_DATA", raising=False)
+    builder = tfds.builder("ilc_site2", data_dir=tmp_path / "tfds")
+    with pytest.raises(InputError, match="There is no ilc_site2"):
+        builder.download_and_prepare()
+    builder.download_and_prepare(download_config=tfds.download.DownloadConfig(manual_dir=tmp_path))
+    (walk,) = builder.as_data_source(split="test")
+    assert walk["name"] == b"e" and walk["imu"]["acc_mps2"].tolist() == [[0.101, 0, 9.8]] * 101
+    assert walk["waypoints"]["xy_m"].tolist() == [[0, 101], [2, 101]]
+    assert walk["truth"]["xy_m"].shape == (0, 2)
 
 
 @pytest.mark.parametrize("test_path", ["bö", "bö/walk.csv"])

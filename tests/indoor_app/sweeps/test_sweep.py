@@ -98,6 +98,15 @@ def test_grid_ranks_on_the_holdout_and_outlives_a_failure(tmp_path, hytra, monke
     assert list(starts.values()) == [1] * 6  # The failed one began afresh, as its code changed.
     with pytest.raises(InputError, match="its steps is 5, not 6"):
         hytra(*flags, "--config.steps=6")
+    record = json.loads((folder / "sweep.json").read_text())
+    (folder / "sweep.json").write_text(json.dumps(record | {"format_version": 99}))
+    with pytest.raises(InputError, match="newer"):
+        hytra(*flags)
+    del record["format_version"], record["base_config"]["batch_size"]  # As if it were new.
+    (folder / "sweep.json").write_text(json.dumps(record))
+    with pytest.raises(InputError, match="its batch_size is 128, not 6"):
+        hytra(*flags, "--config.batch_size=6")
+    assert hytra(*flags) == printed
     with monkeypatch.context() as patch:
         patch.setenv("DATA", "edited")
         for more in ([], ["--seeds=0,1,2"]):

@@ -9,7 +9,7 @@ from indoor_core import InputError
 from indoor_core.model_folder import ModelPart, load_part, save_model
 from indoor_core.training.config import default_optimizer_config
 from indoor_core.training.loop import fit
-from indoor_core.training.runs import open_run
+from indoor_core.training.runs import open_run, refuse_other_settings
 
 
 def regression(seen=None, **changes):
@@ -75,17 +75,21 @@ def test_bad_learning_rates_are_named():
         regression(parallel="vmap")
 
 
-def test_a_run_from_before_a_setting_existed_resumes(tmp_path):
-    config = ConfigDict({"experiment": "x", "wifi": {"optimizer": default_optimizer_config()}})
-    older = ConfigDict(config.to_dict())
-    del older.wifi.optimizer.dtype
-    with open_run(tmp_path, older):
-        config.wifi.optimizer.dtype = "bfloat16"
-    with pytest.raises(InputError, match="dtype is 'float32'"):
+def test_a_run_from_before_a_setting_existed_had_its_default(tmp_path):
+    with open_run(tmp_path, ConfigDict({"experiment": "x", "model": {"width": 8}})):
+        defaults = ConfigDict({"experiment": "x", "model": {"width": 4, "new": {"gain": 1}}})
+    config = ConfigDict({"experiment": "x", "model": {"width": 8, "new": {"gain": 2}}})
+    with pytest.raises(InputError, match=r"model\.new\.gain is 1, not 2"):
+        refuse_other_settings(tmp_path, config, defaults)
+    config.model.new.gain = 1
+    refuse_other_settings(tmp_path, config, defaults)
+    with open_run(tmp_path, config):
+        record = json.loads((tmp_path / "config.json").read_text())
+    assert record["config"] == config.to_dict()
+
+    (tmp_path / "config.json").write_text(json.dumps(record | {"format_version": 99}))
+    with pytest.raises(InputError, match="newer"):
         open_run(tmp_path, config).__enter__()
-    config.wifi.optimizer.dtype = "float32"
-    with open_run(tmp_path, config) as workdir:
-        assert workdir == tmp_path
 
 
 def test_a_workdir_takes_only_its_own_run(tmp_path):
