@@ -14,13 +14,13 @@ from hytra_jax.data.scans import (
     DOUBTFUL_DBM,
     FAINT_DBM,
     Scans,
-    access_point_key,
     hears_doubtful,
     is_foreign,
     is_heard,
 )
 from hytra_jax.data.survey import LEVELS, Survey, label_keys
 from hytra_jax.data.typed_surveys import carry_places, heads_blocks, typed_dbm
+from indoor_core.addresses import mac_address
 from indoor_core.errors import InputError
 from indoor_core.files import PathLike
 from indoor_core.geometry import projection
@@ -106,7 +106,7 @@ def survey_from_table(table: Table) -> Survey:
     if not all(isinstance(column, str) for column in table.columns):
         raise InputError(f"{table.name} needs a header row that names the access points.")
     # A wide table may also note the access point that the phone was connected to.
-    wide = any(access_point_key(column).count(":") == 5 for column in table.columns)
+    wide = any(map(mac_address, table.columns))
     if wide or (table.find(*_BSSID) is None and table.find("rssi", "rss", "ssid") is None):
         labels, used, crs = _read_labels(table, None)
         return Survey(_read_wide(table, used), carry_places(labels, table.name), crs)
@@ -193,7 +193,7 @@ def _in_degrees(points: Float64[np.ndarray, "point 2"]) -> bool:
 
 def _is_other_quantity(column: Column, values: Float64[np.ndarray, " row"]) -> bool:
     """Whether a column with negative numbers is a sensor or a label, which would leak."""
-    if access_point_key(column).count(":") == 5:
+    if mac_address(column):
         return False
     positive = values[is_foreign(values)]
     return (

@@ -1,17 +1,17 @@
 """WiFi scans in bulk, holding only what was heard."""
 
 import dataclasses
-import logging
-import re
+import functools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 from jaxtyping import Bool, Float, Float32, Int, Int32
 
+from indoor_core.addresses import radio_key, radio_name
 from indoor_core.errors import InputError
+from indoor_core.notes import note
 
-_log = logging.getLogger(__name__)
 Values = TypeVar("Values", bound=Any)  # An array of NumPy or of JAX.
 
 # Loggers write -105, -110, -200, 0 or 100 for "not heard", and no phone measures those.
@@ -20,7 +20,6 @@ SILENT_DBM = -110.0
 _PLACEHOLDER = 100
 DOUBTFUL_DBM = -100.0  # Some loggers write this too, but phones do measure it.
 FAINT_DBM = -90.0
-_OTHER_MAC = re.compile(r"[-_. ]?".join(["([0-9a-f]{2})"] * 6))  # Spelled without colons.
 
 
 class Tokens(NamedTuple):
@@ -30,10 +29,18 @@ class Tokens(NamedTuple):
     rss_dbm: Float32[np.ndarray, "scan token"]
 
 
-def access_point_key(name: object) -> str:
-    """The spelling under which an access point is matched."""
-    key = str(name).strip().casefold()
-    return ":".join(match.groups()) if (match := _OTHER_MAC.fullmatch(key)) else key
+@functools.lru_cache(maxsize=8)
+def _index_by_key(names: tuple[str, ...]) -> dict[str, int]:
+    """The place of each name, under its `radio_key`. A model asks again with every scan."""
+    return {radio_key(name): index for index, name in enumerate(names)}
+
+
+def _distinct_names(names: Iterable[object]) -> tuple[str, ...]:
+    """Each radio once, spelled as it first was, in the order of their keys."""
+    spelling: dict[str, str] = {}
+    for name in map(radio_name, names):
+        spelling.setdefault(name.casefold(), name)
+    return tuple(spelling[key] for key in sorted(spelling))
 
 
 def is_heard(rss_dbm: Values) -> Values:
@@ -73,6 +80,7 @@ def is_foreign(rss_dbm: Float[np.ndarray, "..."]) -> Bool[np.ndarray, "..."]:
 class Scans:
     """Scan i owns the readings from `starts[i]` to `starts[i + 1]`, loudest first.
 
+    `access_points` are as `radio_name` spells them, and are matched whatever their letter case.
     Equal readings are in the order of their names, so a file's column order never matters.
     `previous`, where a model needs it, is the scan before each on the same phone, or -1.
     """
@@ -114,13 +122,14 @@ class Scans:
                 " Convert percentages or restore the minus sign."
             )
         if foreign:
-            _log.warning("%s: left out %d positive readings, which are not dBm.", source, foreign)
+            note(f"{source}: left out {foreign} positive readings, which are not dBm.")
         if (doubtful := rss_dbm == DOUBTFUL_DBM).any():
             real = hears_doubtful(scan, rss_dbm, np.bincount(scan[doubtful], minlength=count))
             heard |= doubtful & real[scan]
-        keys = [access_point_key(name) for name in names]
-        vocabulary = {key: index for index, key in enumerate(sorted(set(keys)))}
-        access_point = np.array([vocabulary[key] for key in keys], np.int32)[access_point[heard]]
+        vocabulary = _distinct_names(names)
+        index = {name.casefold(): number for number, name in enumerate(vocabulary)}
+        renumber = np.array([index[radio_key(name)] for name in names], np.int32)
+        access_point = renumber[access_point[heard]]
         scan, rss_dbm = scan[heard].astype(np.int64), rss_dbm[heard].astype(np.float32)
         # Two stable sorts on packed keys are many times faster than one lexsort.
         pair = scan * len(vocabulary) + access_point
@@ -130,7 +139,7 @@ class Scans:
         scan, access_point = scan[order[first]], access_point[order[first]]
         order = np.argsort(scan * 128.0 - rss_dbm, kind="stable")
         starts = np.searchsorted(scan, np.arange(count + 1))
-        return cls(tuple(vocabulary), starts, access_point[order], rss_dbm[order])
+        return cls(vocabulary, starts, access_point[order], rss_dbm[order])
 
     @classmethod
     def from_dicts(cls, scans: Iterable[Mapping[str, float]]) -> Self:
@@ -155,11 +164,11 @@ class Scans:
     @classmethod
     def concatenate(cls, parts: Sequence["Scans"]) -> Self:
         """The scans of all the parts, over the union of their access points."""
-        names = sorted({name for part in parts for name in part.access_points})
+        names = _distinct_names(name for part in parts for name in part.access_points)
         vocabulary = {name: index for index, name in enumerate(names)}
         parts = [part.known_to(vocabulary) for part in parts]
         return cls(
-            tuple(names),
+            names,
             np.cumsum(np.concatenate([[0], *(part.counts for part in parts)])),
             np.concatenate([part.access_point for part in parts]),
             np.concatenate([part.rss_dbm for part in parts]),
@@ -179,12 +188,19 @@ class Scans:
         return [self.access_points[index] for index in np.unique(self.access_point)]
 
     def known_to(self, vocabulary: Mapping[str, int]) -> "Scans":
-        """The same scans numbered by `vocabulary`, without the access points that it lacks."""
-        renumber = np.array([vocabulary.get(name, -1) for name in self.access_points], np.int32)
+        """The same scans numbered by `vocabulary`, without the access points that it lacks.
+
+        `vocabulary` numbers its names in order from 0. They may be in any spelling.
+        """
+        names = tuple(vocabulary)
+        index = _index_by_key(names)
+        renumber = np.array(
+            [index.get(radio_key(name), -1) for name in self.access_points], np.int32
+        )
         access_point = renumber[self.access_point]
         known = access_point >= 0
         starts = np.concatenate([[0], np.cumsum(known)])[self.starts]
-        return Scans(tuple(vocabulary), starts, access_point[known], self.rss_dbm[known])
+        return Scans(names, starts, access_point[known], self.rss_dbm[known])
 
     def sequences(self, width: int, rows: Int[np.ndarray, " row"], length: int) -> Tokens:
         """The tokens of each of `rows` and then of the scans before it, `length` scans in all."""

@@ -1,9 +1,6 @@
 """Scans together with where they were taken."""
 
 import dataclasses
-import logging
-import re
-import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Self
 
@@ -14,23 +11,13 @@ from jaxtyping import Float64, Int
 from hytra_jax.data.scans import Scans
 from indoor_core.errors import InputError
 from indoor_core.geometry import projection
-
-_log = logging.getLogger(__name__)
+from indoor_core.labels import label_key as label_key
+from indoor_core.notes import note
 
 LEVELS = ("building", "floor", "room")
 TEXT_COLUMNS = ("scan", *LEVELS, "device", "user")
 NUMBER_COLUMNS = ("x", "y", "time")
 _PAUSE_S = 30.0
-_WHOLE_NUMBER = re.compile(r"(?:\+|(-))?0*(\d+)(?:[.,]0+)?")
-
-
-def label_key(label: object) -> str | None:
-    """The spelling under which labels are compared: "f1" is "F1", and "2.0" and "02" are "2"."""
-    if pd.isna(label):
-        return None
-    text = unicodedata.normalize("NFKC", " ".join(str(label).split()).casefold())
-    text = text.replace("\u2212", "-").rstrip(".") or text
-    return "".join(match.groups("")) if (match := _WHOLE_NUMBER.fullmatch(text)) else text
 
 
 def label_keys(labels: pd.Series) -> np.ndarray:
@@ -130,7 +117,7 @@ class Survey:
                 # Test sets may leave rooms at a placeholder, as UJIIndoorLoc's does.
                 if level != "room" or shared == ["room"]:
                     raise InputError(problem)
-                _log.warning("%s", problem)
+                note(problem)
 
     @classmethod
     def concatenate(cls, parts: Sequence["Survey"]) -> Self:

@@ -104,7 +104,7 @@ def test_degrees_are_projected_but_metres_under_the_same_names_are_not(read):
 
 
 def test_a_percentage_is_dropped_and_reported(caplog):
-    assert as_dicts(Scans.from_dicts([{"A": -60, "C": 70}])) == [{"a": -60}]
+    assert as_dicts(Scans.from_dicts([{"A": -60, "C": 70}])) == [{"A": -60}]
     assert "left out 1 positive" in caplog.text
 
 
