@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from indoor_app.commands.output import print_notes
 from indoor_core.errors import InputError
 
 
@@ -35,33 +36,24 @@ def run(args: argparse.Namespace) -> None:
     """Prints the scores."""
     if (args.truth is None) == (args.model is None):
         raise InputError("Give either ESTIMATE TRUTH, or SURVEY --model=DIR.")
+    from indoor_app.operations.evaluate import evaluate, evaluate_locator
+
     if args.model is None:
-        scores = _score_tracks(args)
+        scores, notes = evaluate(
+            args.estimate,
+            args.truth,
+            window_s=args.window,
+            align=args.align,
+            plan=args.plan,
+            cdf=args.cdf,
+            per_trajectory=args.each,
+        )
     elif args.plan or args.cdf or args.each or args.align != "none":
         raise InputError("--align, --plan, --cdf and --each are for tracks, not for --model.")
     else:
-        from indoor_app.operations.locator_scores import score_survey
-
-        scores = score_survey(args.estimate, args.model)
+        scores, notes = evaluate_locator(args.estimate, args.model)
+    print_notes(notes)
     print(json.dumps(scores, indent=1) if args.json else "\n".join(_lines(scores)))
-
-
-def _score_tracks(args: argparse.Namespace) -> dict[str, Any]:
-    import indoor_core
-    from indoor_app.operations.truths import read_truths
-
-    estimates = indoor_core.read_tracks(args.estimate)
-    truths = read_truths(args.truth, {track.name for track in estimates})
-    crs = truths[0].crs or estimates[0].crs
-    return indoor_core.evaluate_tracks(
-        estimates,
-        truths,
-        window_s=args.window,
-        align=args.align,
-        plan=indoor_core.FloorPlan.from_geojson(args.plan, crs) if args.plan else None,
-        cdf=args.cdf,
-        per_trajectory=args.each,
-    )
 
 
 def _lines(scores: Mapping[str, Any], indent: str = "") -> Iterator[str]:

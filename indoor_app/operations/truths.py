@@ -1,16 +1,14 @@
 """The truth that a command is given: a track file, a recording, or a folder of recordings."""
 
 import dataclasses
-import logging
 from collections.abc import Collection
 from pathlib import Path
 
 import indoor_core
 from indoor_core.errors import InputError
 from indoor_core.io.tracks import read_tracks
+from indoor_core.notes import merge_notes, note
 from indoor_core.track import Track
-
-_log = logging.getLogger(__name__)
 
 
 def read_truths(path: Path, names: Collection[str | None] | None = None) -> list[Track]:
@@ -27,12 +25,12 @@ def read_truths(path: Path, names: Collection[str | None] | None = None) -> list
             "`trajectory` column. Give the recording itself, or a track file."
         )
     if len(wanted) < len(found):
-        _log.info("%d recordings in %s have no estimate.", len(found) - len(wanted), path)
+        note(f"{len(found) - len(wanted)} recordings in {path} have no estimate.")
     truths: dict[str | None, Track] = {}
-    for file in wanted:
-        truth = _recorded_truth(file)
-        if truths.setdefault(truth.name, truth) is not truth:
-            raise InputError(f"{path} has two recordings called {truth.name}. Rename one.")
+    with merge_notes():
+        for truth in map(_recorded_truth, wanted):
+            if truths.setdefault(truth.name, truth) is not truth:
+                raise InputError(f"{path} has two recordings called {truth.name}. Rename one.")
     return list(truths.values())
 
 
