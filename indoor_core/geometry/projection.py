@@ -4,7 +4,7 @@ import functools
 from typing import TYPE_CHECKING
 
 import numpy as np
-from jaxtyping import Float64
+from jaxtyping import Bool, Float64
 
 from indoor_core.errors import InputError
 
@@ -13,6 +13,12 @@ if TYPE_CHECKING:
 
 LON_LAT = "EPSG:4326"
 LON_NAMES, LAT_NAMES = ("longitude", "lon", "lng", "long"), ("latitude", "lat")
+EARTH_M_PER_DEG = 111_319.5  # Along the equator.
+
+
+def is_on_earth(points: Float64[np.ndarray, "point 2"]) -> Bool[np.ndarray, " point"]:
+    """Which points are within the range of longitude and latitude."""
+    return (np.abs(points) <= (180, 90)).all(axis=1)
 
 
 def could_be_degrees(points: Float64[np.ndarray, "point 2"]) -> bool:

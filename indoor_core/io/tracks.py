@@ -1,27 +1,31 @@
 """Tracks from CSV, TUM and the L5IN+ web app's files, and back to those or to GeoJSON."""
 
+import contextlib
 import dataclasses
 import json
-import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float64
+from jaxtyping import Bool, Float64
 
 from indoor_core.errors import InputError
 from indoor_core.files import PathLike, staged
 from indoor_core.geometry import projection
-from indoor_core.io.tables.table import Table, read_table, write_table
+from indoor_core.geometry.coordinates import pass_for_degrees
+from indoor_core.io import poses, positions
+from indoor_core.io.tables import Column, Table, read_table, write_table
+from indoor_core.notes import note
 from indoor_core.track import Track
 
 FORMATS = ("csv", "tum", "l5in", "geojson")
-TIME = ("time", "timestamp", "timestamps", "t", "datetime", "seconds_elapsed")
-_X, _Y = ("x", "tx", "easting", "pos_x"), ("y", "ty", "northing", "pos_y")
+TIME = ("time", "timestamp", "timestamps", "t", "datetime", "seconds_elapsed", "zeit")
+_OPTIONAL = ("status", "trajectory", "floor", "received", "sigma", "radius", positions.UNIT)
+_OPTIONAL += ("var_x", "var_y", "cov_xy")
 _LARGEST_M = 1e9
-_log = logging.getLogger(__name__)
+_LEVEL_M = 0.01  # A height that varies by less does not move.
 
 
 def read_tracks(path: PathLike, *, simultaneous: bool = False) -> list[Track]:
@@ -32,20 +36,26 @@ def read_tracks(path: PathLike, *, simultaneous: bool = False) -> list[Track]:
 
     Args:
         path: A table with `time, x, y`; without a header, those are its first three columns.
+            TUM and EuRoC files are such tables.
         simultaneous: Allow different positions at one time, as fixes from two sources may have.
     """
     table = read_table(path)
-    rows = _read_rows(table)
+    if not len(table):
+        raise InputError(f"{table.name} has no row with a position.")
+    rows = read_rows(table, _time_column(table))
     placed = ~np.isnan(rows.xy_m).any(axis=1)
     if (status := table.find("status")) is not None:
         placed &= pd.Series(table.labels(status), dtype="str").str.lower().ne("unknown").to_numpy()
     if not placed.any():
         raise InputError(f"{table.name} has no row with a position.")
     if not placed.all():
-        _log.info("%s: left out %d rows without a position.", table.name, (~placed).sum())
+        note(f"{table.name}: left out {(~placed).sum()} of {len(table)} rows without a position.")
     _refuse(table, placed & np.isnan(rows.time_s), _time_column(table), "the time is missing")
+    column = table.find("trajectory")
+    if column is None and (quaternion := poses.quaternion_columns(table)):
+        placed &= poses.counted_poses(table, quaternion, rows.time_s)
     groups: dict[Any, np.ndarray] = {None: np.flatnonzero(placed)}
-    if (column := table.find("trajectory")) is not None:
+    if column is not None:
         names = table.labels(column)
         if not pd.isna(names).all():
             _refuse(table, placed & pd.isna(names), column, "the name is missing")
@@ -78,12 +88,14 @@ def points_of(
     table: Table, crs: str | None = None
 ) -> tuple[Float64[np.ndarray, "point 2"], str | None]:
     """Every row's position, and the projection if they were in degrees."""
-    xy_m, crs = _positions(table, first_column=0, crs=crs)
+    xy_m, crs = _possible_positions(table, _position_columns(table, first=0), crs=crs)
     _refuse(table, np.isnan(xy_m).any(axis=1), None, "the position is missing")
     return xy_m, crs
 
 
-def _refuse(table: Table, bad: np.ndarray, column: Any, problem: str) -> None:
+def _refuse(
+    table: Table, bad: Bool[np.ndarray, " row"], column: Column | None, problem: str
+) -> None:
     if bad.any():
         raise table.error(int(np.argmax(bad)), column, problem)
 
@@ -92,32 +104,28 @@ def _has_header(table: Table) -> bool:
     return isinstance(table.columns[0], str)
 
 
-def _time_column(table: Table) -> Any:
+def _time_column(table: Table) -> Column:
     return table.require(*TIME) if _has_header(table) else 0
 
 
-def _positions(
-    table: Table, first_column: int, crs: str | None = None
+def _position_columns(table: Table, first: int) -> positions.PositionColumns:
+    if _has_header(table):
+        named = positions.filled_position_columns(table)
+        return named or positions.PositionColumns(table.require("x"), table.require("y"))
+    if len(table.columns) < first + 2:
+        raise InputError(f"{table.name} has too few columns. Add a header such as time,x,y.")
+    return positions.PositionColumns(first, first + 1)
+
+
+def _possible_positions(
+    table: Table, columns: positions.PositionColumns, **known: Any
 ) -> tuple[Float64[np.ndarray, "row 2"], str | None]:
-    geographic = (
-        table.find(*projection.LON_NAMES) is not None
-        and table.find(*projection.LAT_NAMES) is not None
-    )
-    if not _has_header(table):
-        columns = list(table.columns[first_column : first_column + 2])
-        if len(columns) < 2:
-            raise InputError(f"{table.name} has too few columns. Add a header such as time,x,y.")
-    elif geographic and table.find(*_X) is None:
-        columns = [table.require(*projection.LON_NAMES), table.require(*projection.LAT_NAMES)]
-    else:
-        columns, geographic = [table.require(*_X), table.require(*_Y)], False
-    points = np.column_stack([table.lengths_m(column) for column in columns])
-    for column, values in zip(columns, points.T, strict=True):
-        _refuse(table, np.abs(values) > _LARGEST_M, column, "too large for a position")
-    if geographic and projection.could_be_degrees(points) and np.isfinite(points).all(axis=1).any():
-        crs = crs or projection.utm_crs(points)
-        return projection.reproject(points, projection.LON_LAT, crs), crs
-    return points, None
+    xy_m, crs = positions.read_positions(table, columns, **known)
+    problem = "too large for a position"
+    if crs:
+        problem = "this cannot be a longitude and a latitude near the others. Are they swapped?"
+    _refuse(table, np.isinf(xy_m).any(axis=1), None, problem)
+    return xy_m, crs
 
 
 def _spread(table: Table, name: str) -> Float64[np.ndarray, " row"] | None:
@@ -137,12 +145,38 @@ def _step_covariances(table: Table) -> Float64[np.ndarray, "row 2 2"] | None:
     return np.stack([var_x, cov_xy, cov_xy, var_y], axis=1).reshape(-1, 2, 2)
 
 
-def _read_rows(table: Table) -> Track:
-    xy_m, crs = _positions(table, first_column=1)
+def _note_what_is_dropped(table: Table, used: list[Column | None], is_pose: bool) -> None:
+    height = 3 if is_pose and not _has_header(table) else table.find(*positions.HEIGHT)
+    if height is not None:
+        with contextlib.suppress(InputError):  # Then it is named among the unused columns.
+            height_m = pd.Series(table.lengths_m(height))
+            used = [*used, height]
+            if (moved_m := height_m.max() - height_m.min()) > _LEVEL_M:
+                name = "z" if height == 3 else height
+                note(f"{table.name}: {name} moves by {moved_m:.3g} m, but only x and y are used.")
+    table.note_unused([*used, *map(table.find, _OPTIONAL)])
+
+
+def read_rows(table: Table, time: Column | None) -> Track:
+    """Every row as it stands in the file, with NaN for a missing time or position.
+
+    Args:
+        table: A table of positions. The columns that are not used are named in a note.
+        time: The column of times, if there is one. Without a header, x and y follow it.
+    """
+    poses.refuse_matrices(table)
+    quaternion = poses.quaternion_columns(table)
+    columns = _position_columns(table, first=0 if time is None else 1)
+    time_s = np.full(len(table), np.nan) if time is None else table.times_s(time)
+    xy_m, crs = _possible_positions(table, columns, time_s=time_s, in_metres=bool(quaternion))
+    # Results in degrees carry both pairs, which say the same.
+    pairs = [columns, *(pair for pair in positions.position_columns(table) if pair.geographic)]
+    used = [time, *quaternion, *(column for pair in pairs for column in (pair.east, pair.north))]
+    _note_what_is_dropped(table, used, is_pose=bool(quaternion))
     floor, received = table.find("floor"), table.find("received")
     floors = None if floor is None else table.labels(floor)
     return Track(
-        table.times_s(_time_column(table)),
+        time_s,
         xy_m,
         sigma_m=_spread(table, "sigma"),
         floor=None if floors is None or pd.isna(floors).all() else floors,
@@ -175,6 +209,8 @@ def tracks_frame(tracks: Track | Sequence[Track]) -> pd.DataFrame:
         name: np.concatenate([part.get(name, np.full(len(part["x"]), np.nan)) for part in parts])
         for name in names
     }
+    if pass_for_degrees(np.column_stack([joined["x"], joined["y"]]).astype(float), joined["time"]):
+        joined[positions.UNIT] = np.full(len(joined["x"]), "m", object)  # So that it reads back.
     return pd.DataFrame(joined, copy=False)
 
 
@@ -236,7 +272,7 @@ def write_tracks(
         return
     if file_format == "geojson":
         if not (crs or tracks[0].crs):
-            _log.info("The GeoJSON is in your own metres. For a map, name their --crs.")
+            note("The GeoJSON is in your own metres. For a map, name their --crs.")
         features = [_feature(track, crs) for track in tracks]
         text = json.dumps({"type": "FeatureCollection", "features": features}) + "\n"
     elif len(tracks) > 1:

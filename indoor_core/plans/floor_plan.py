@@ -13,9 +13,8 @@ from jaxtyping import Float64, Int, Shaped
 from indoor_core.errors import InputError
 from indoor_core.files import PathLike, read_json
 from indoor_core.geometry import projection
+from indoor_core.geometry.coordinates import box_holds_degrees
 
-# Files misdeclare their reference system, so size decides: no building is this small in metres.
-_WIDEST_IN_DEGREES = 2.0
 _LINE_M, _POINT_M = 0.1, 0.8
 Wanted = Callable[[Mapping[str, Any]], bool]
 
@@ -51,10 +50,8 @@ class FloorPlan:
         """
         shapes, properties = _read_shapes(path, widen)
         corners, target = shapely.total_bounds(shapes).reshape(2, 2), None
-        if (
-            projection.could_be_degrees(corners)
-            and np.ptp(corners, axis=0).max() <= _WIDEST_IN_DEGREES
-        ):
+        # Files misdeclare their reference system, so the values decide.
+        if box_holds_degrees(corners, path):
             if (info := Path(path).with_name("floor_info.json")).is_file():
                 low, high = shapely.bounds(shapes[0]).reshape(2, 2)
                 scale = _floor_size_m(info) / (high - low)

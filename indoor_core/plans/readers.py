@@ -13,9 +13,9 @@ from PIL import Image, ImageOps
 from indoor_core.errors import InputError
 from indoor_core.files import read_json
 from indoor_core.floors import floor_number
+from indoor_core.geometry.coordinates import box_holds_degrees
 from indoor_core.geometry.plane import as_complex
-from indoor_core.geometry.projection import could_be_degrees
-from indoor_core.io.tables.table import read_table
+from indoor_core.io.tables import read_table
 from indoor_core.io.tracks import points_of
 from indoor_core.plans.floor_plan import FloorPlan
 from indoor_core.plans.zones import ImagePlan, Kind, Plan, VectorPlan, Zone, kind_of
@@ -24,7 +24,6 @@ _log = logging.getLogger(__name__)
 MAX_PIXELS = 80_000_000
 _MOST_MISS_SHARE = 0.1  # Of the farthest control point's distance from their middle.
 _FLOOR = {"type": "area"}
-_NARROWEST_M = 0.5  # A building is far narrower than this in degrees.
 _POINTS_SUFFIXES = (".points.csv", ".points.CSV")
 _MEANT_AS_POINTS = re.compile(r"[ ._-]points(\.(csv|txt|xlsx))+$", re.I)
 _IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp")
@@ -55,8 +54,8 @@ def read_plan(path: Path, crs: str | None = None) -> Plan:
     if plan.crs or not path.with_name("floor_info.json").is_file():
         return VectorPlan(plan)
     outline = shapely.geometry.shape(read_json(path)["features"][0]["geometry"])
-    corner_deg = np.array(outline.bounds[:2])
-    return VectorPlan(plan, corner_deg if could_be_degrees(corner_deg[None]) else None)
+    corners = np.reshape(outline.bounds, (2, 2))
+    return VectorPlan(plan, corners[0] if box_holds_degrees(corners, path) else None)
 
 
 def _read_image(path: Path, crs: str | None) -> ImagePlan:
@@ -89,11 +88,6 @@ def _read_image(path: Path, crs: str | None) -> ImagePlan:
         raise InputError(f"{path} has over {MAX_PIXELS:,} pixels. Scale it down.") from None
     except OSError as error:
         raise InputError(f"{path} cannot be read as an image: {error}") from None
-    if (width_m := abs(pixel_m) * max(colours.size)) < _NARROWEST_M:
-        raise InputError(
-            f"{table.name} makes the picture {width_m:.2g} m wide. If x and y are degrees, call"
-            " the columns longitude and latitude."
-        )
     paper = Image.alpha_composite(Image.new("RGBA", colours.size, "white"), colours).convert("L")
     zone_of_grey = np.repeat([Zone.WALL, Zone.BLOCK, Zone.OPEN], [110, 130, 16]).astype(np.uint8)
     return ImagePlan(zone_of_grey[np.asarray(paper)], origin_m, pixel_m, projection or crs)

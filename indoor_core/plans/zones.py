@@ -10,9 +10,8 @@ import shapely
 from jaxtyping import Float64, Int, UInt8
 from PIL import Image, ImageDraw
 
+from indoor_core.geometry.projection import EARTH_M_PER_DEG
 from indoor_core.plans.floor_plan import FloorPlan
-
-_EARTH_M_PER_DEG = 111_319.5
 
 
 class Zone(enum.IntEnum):
@@ -173,6 +172,6 @@ def floor_shifts_m(plans: Sequence[Plan | None]) -> Float64[np.ndarray, "floor 2
     shift_m = np.zeros((len(plans), 2))
     if anchors:
         middle_deg = np.median(list(anchors.values()), axis=0)
-        per_deg_m = _EARTH_M_PER_DEG * np.array([np.cos(np.radians(middle_deg[1])), 1])
+        per_deg_m = EARTH_M_PER_DEG * np.array([np.cos(np.radians(middle_deg[1])), 1])
         shift_m[list(anchors)] = (list(anchors.values()) - middle_deg) * per_deg_m
     return shift_m

@@ -3,7 +3,16 @@ import json
 import numpy as np
 import pytest
 
-from indoor_core import InputError, Track, read_track, read_tracks, read_waypoints, write_tracks
+from indoor_core import (
+    InputError,
+    Track,
+    evaluate_tracks,
+    read_track,
+    read_tracks,
+    read_waypoints,
+    write_tracks,
+)
+from indoor_core.notes import collect_notes
 
 
 def read(tmp_path, text):
@@ -75,3 +84,80 @@ def test_tracks_and_recordings_know_the_time_by_the_same_names(tmp_path):
     path = tmp_path / "walk.waypoints.csv"
     path.write_text("datetime,x,y\n2024-03-01 10:00:00,0,0\n2024-03-01 10:00:05,4,0\n")
     assert np.ptp(read_waypoints(path).time_s) == 5
+
+
+def rows(time_s, xy, rest=""):
+    return "".join(f"{t},{x},{y}{rest}\n" for t, (x, y) in zip(time_s, xy, strict=True))
+
+
+WALK_DEG = np.array([11.57, 48.14]) + np.outer(np.arange(30), (1.5e-5, 4e-6))
+
+
+@pytest.mark.parametrize("header", ["time,x,y\n", ""])
+@pytest.mark.parametrize("points", [WALK_DEG, (WALK_DEG * (12, 1))[:, ::-1]])
+def test_degrees_are_never_scored_as_metres(tmp_path, header, points):
+    with pytest.raises(InputError, match=r"may be degrees.*longitude and latitude"):
+        read(tmp_path, header + rows(range(30), points))
+
+
+def test_a_unit_settles_the_doubt_and_is_written_where_there_would_be_one(tmp_path):
+    (track,) = read(tmp_path, "time,x_m,y_m\n" + rows(range(30), WALK_DEG))
+    write_tracks(track, tmp_path / "again.csv")
+    np.testing.assert_array_equal(read_track(tmp_path / "again.csv").xy_m, WALK_DEG)
+
+
+def test_metres_under_longitude_stay_metres(tmp_path):
+    with collect_notes() as notes:
+        (track,) = read(tmp_path, "time,lon,lat\n" + rows(range(30), np.c_[0:30, 5:35]))
+    assert track.crs is None and "hold metres" in notes[0]
+
+
+def test_zero_degrees_are_no_fix(tmp_path):
+    with collect_notes() as notes:
+        (track,) = read(tmp_path, "time,lon,lat\n" + rows(range(32), [(0, 0), *WALK_DEG, (0, 0)]))
+    assert len(track) == 30 and "line 2: longitude 0, latitude 0" in notes[0]
+
+
+@pytest.mark.parametrize("wrong", [(48.14, 11.57), (11.57, 481.4)])
+def test_an_impossible_row_of_degrees_is_named(tmp_path, wrong):
+    with pytest.raises(InputError, match="line 32: this cannot be a longitude"):
+        read(tmp_path, "time,lon,lat\n" + rows(range(31), [*WALK_DEG, wrong]))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "#timestamp [ns],p_RS_R_x [m],p_RS_R_y [m],p_RS_R_z [m],q_RS_w [],q_RS_x [],q_RS_y [],"
+        "q_RS_z []\n1500000001000000000,2,3,1,1,0,0,0\n1500000002000000000,4,5,1.5,1,0,0,0\n",
+        "1500000001 2.001 3 1 0 0 0 1\n1500000001 2 3 1 0 0 0 1\n1500000002 4 5 1.5 0 0 0 1\n",
+        "1500000001 2 3 1 0 0 0 1\n1500000002 4 5 1.5 0 0 0 1\n1500000003 0 0 1 0 0 0 0\n",
+    ],
+)
+def test_pose_files_read_as_their_benchmarks_mean_them(tmp_path, text):
+    with collect_notes() as notes:
+        (track,) = read(tmp_path, text)
+    np.testing.assert_allclose(np.c_[track.time_s - 1.5e9, track.xy_m], [[1, 2, 3], [2, 4, 5]])
+    assert "moves by 0.5 m" in notes[0] and not any("not used" in text for text in notes)
+
+
+@pytest.mark.parametrize("stamp", ["", "0.1 "])
+def test_kitti_poses_are_refused_by_name(tmp_path, stamp):
+    with pytest.raises(InputError, match="KITTI"):
+        read(tmp_path, f"{stamp}0.8 0 0.6 3 0 1 0 0 -0.6 0 0.8 4\n" * 3)
+
+
+def test_other_columns_are_named_but_a_level_height_is_not(tmp_path):
+    with collect_notes() as notes:
+        read(tmp_path, "time,x,y,z,speed\n0,0,0,1.2,1\n1,1,0,1.2,1\n")
+    assert len(notes) == 1 and notes[0].endswith("used: 'speed'.")
+
+
+def test_real_tum_files_score_as_the_benchmarks_own_pairing_does(real_data):
+    folder = real_data / "samples/tum"
+    files = [folder / f"freiburg1_xyz-{name}.txt" for name in ("rgbdslam", "groundtruth")]
+    estimate, truth = map(np.loadtxt, files)
+    apart_s = np.abs(estimate[:, :1] - truth[:, 0])
+    paired = apart_s.min(axis=1) < 0.02
+    error_m = np.hypot(*(estimate[:, 1:3] - truth[apart_s.argmin(axis=1), 1:3])[paired].T)
+    scores = evaluate_tracks(*map(read_track, files))
+    assert scores["ate"] == pytest.approx(np.sqrt(np.mean(error_m**2)), abs=5e-4)
