@@ -75,6 +75,11 @@ def default_config() -> ConfigDict:
     return config.lock()
 
 
+def has_heard_tokens(model: ConfigDict) -> bool:
+    """Whether the network takes only what a scan heard, and not a slot for every access point."""
+    return model.network == "default" or model.tokens == "heard"
+
+
 def sequence_length(model: ConfigDict) -> int:
     """How many consecutive scans make one example."""
     return model.max_tokens if model.network == "paper" and model.tokens == "scans" else 1

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float32, Float64, Int32
+from jaxtyping import Float, Float32, Float64, Int, Int32
 from ml_collections import ConfigDict
 
+from hytra_jax.config import has_heard_tokens
 from hytra_jax.data.survey import LEVELS, Survey, label_key
 from indoor_core.errors import InputError
 from indoor_core.floors import floor_order
@@ -79,6 +80,18 @@ class Site:
         present = (building is not None, floor is not None, bool(self.rooms))
         return tuple(level for level, has in zip(LEVELS, present, strict=True) if has)
 
+    @property
+    def head_sizes(self) -> dict[str, int]:
+        """The classes of each of a network's heads, from the coarsest; one choice needs no head."""
+        buildings, floors = len(self.buildings), len(self.floors)
+        sizes = {
+            "building": buildings if buildings > 1 else 0,
+            "floor": floors if floors > buildings else 0,
+            "room": len(self.rooms),
+            "position": len(self.place_floor),
+        }
+        return {head: size for head, size in sizes.items() if size}
+
     def label_keys(self, level: str) -> list[tuple[Label, ...]]:
         """What identifies each class of a level, in any site: its label and those above it."""
         if level == "building":
@@ -135,9 +148,10 @@ class Site:
         )
         kept = slice(None if config.position else 0)
         # The paper's dense models have a slot even for what the survey never heard.
-        every = config.network != "default" and config.tokens != "heard"
+        scans = survey.scans
+        names = scans.heard_access_points() if has_heard_tokens(config) else scans.access_points
         return cls(
-            survey.scans.access_points if every else tuple(survey.scans.heard_access_points()),
+            tuple(names),
             floors,
             tuple(sorted(rooms)) if config.rooms else (),
             xy_m[kept],
@@ -178,14 +192,14 @@ def _first_spellings(survey: Survey, level: str) -> list[Label]:
 
 
 def apart_by_floor(
-    xy_m: Float64[np.ndarray, "point 2"], floor: Int32[np.ndarray, " point"]
-) -> Float64[np.ndarray, "point 3"]:
+    xy_m: Float[np.ndarray, "point 2"], floor: Int[np.ndarray, " point"]
+) -> Float[np.ndarray, "point 3"]:
     """Points for a neighbour search in which another floor is never near."""
     return np.column_stack([xy_m, floor * (10 * SAME_FLOOR_M)])
 
 
 def _places(
-    xy_m: Float64[np.ndarray, "scan 2"], floor: Int32[np.ndarray, " scan"], max_places: int
+    xy_m: Float64[np.ndarray, "scan 2"], floor: Int[np.ndarray, " scan"], max_places: int
 ) -> tuple[Float32[np.ndarray, "place 2"], Int32[np.ndarray, " place"], float]:
     from scipy.spatial import KDTree  # Only training needs it.
 

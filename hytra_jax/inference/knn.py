@@ -135,11 +135,6 @@ class Neighbours:
             distances[scan] = distance[rows[scan]]
         return rows, distances
 
-    def nearest(self, scans: Scans) -> Any:
-        """`search`, one scan that is not empty at a time."""
-        rows, distance = self.search(scans)
-        return [(n, rows[n], distance[n].clip(1e-9)) for n in np.flatnonzero(scans.counts)]
-
     def votes(self, scans: Scans) -> Votes:
         """The labels and weights of each scan's neighbours."""
         return self._votes_of(*self.search(scans))

@@ -18,9 +18,10 @@ from hytra_jax.data.site import Site
 from hytra_jax.inference.decode import decide
 from hytra_jax.inference.estimator import ScanEstimate
 from hytra_jax.inference.knn import Neighbours, Votes, kept_scans, unpack_scans
-from hytra_jax.models import hytra, sao  # noqa: F401  (The first registers its networks.)
+from hytra_jax.models import sao
+from hytra_jax.models.blocks import Output
 from hytra_jax.models.posterior import posterior
-from hytra_jax.models.sparse_hytra import NETWORKS, Output
+from hytra_jax.models.registry import NETWORKS
 from indoor_core.model_folder import Arrays, weights_of, with_weights
 from indoor_core.padding import pad_to
 from indoor_core.training.devices import dividing, shardings
@@ -133,7 +134,10 @@ class NetworkEstimator:
         return self._run(self._places, scans)
 
     def attention(self, scans: Scans) -> dict[str, Float32[np.ndarray, "scan token token"]]:
-        """Each level's attention, A_prev included, over the loudest readings."""
+        """Each level's attention, A_prev included, between the network's tokens.
+
+        Those are the loudest readings in order or, in a dense model, all the site's access points.
+        """
         attention = self._run(self._attention, scans)
         return {level: attention[level] for level in HEADS if level in attention}
 

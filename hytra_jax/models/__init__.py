@@ -1,1 +1,1 @@
-"""The networks: the paper's HyTra, the sparse default, and the blocks that they share."""
+"""The networks: the paper's HyTra, the default SparseHyTra, their baselines and their blocks."""

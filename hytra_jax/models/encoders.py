@@ -1,22 +1,26 @@
-"""The encoders, which turn a scan's tokens into features for each level of the hierarchy."""
+"""The encoders, which turn a scan's tokens into features for each level of the hierarchy.
+
+Sections and equations are those of the HyTra paper (Nasir et al. 2024).
+"""
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 from flax import nnx
 from jaxtyping import Array, Float, PRNGKeyArray
-from ml_collections import ConfigDict
 
 from hytra_jax.models import sao
+from hytra_jax.models.blocks import dropout, split_key
 from indoor_core.errors import InputError
-from indoor_core.registry import Registry
 
 Features = Float[Array, "scan token width"]
 ByHead = Float[Array, "scan head token head_width"]
 Attention = Float[Array, "scan head token token"]
-LogWeight = Float[Array, "scan token"]
+LogWeight = Float[Any, "#scan token"]
+# Called as make_encoder(levels, rngs=rngs). Its module maps (tokens, log_weight, key) to `Encoded`.
+MakeEncoder = Callable[..., nnx.Module]
 
 
 class Encoded(NamedTuple):
@@ -26,26 +30,14 @@ class Encoded(NamedTuple):
     attention: Sequence[Float[Array, "scan token token"]] = ()
 
 
-# Called as Encoder(config.model, number of levels, rngs), then encoder(tokens, log_weight, key).
-ENCODERS: Registry[Callable[[ConfigDict, int, nnx.Rngs], nnx.Module]] = Registry("encoder")
-
-
-def dropout(x: Float[Array, "..."], rate: float, key: PRNGKeyArray | None) -> Float[Array, "..."]:
-    """Dropout that is off when there is no key."""
-    return x if key is None else nnx.Dropout(rate)(x, rngs=key)
-
-
-def split_key(key: PRNGKeyArray | None, count: int) -> Sequence[PRNGKeyArray | None]:
-    """As many keys, or as many Nones."""
-    return [None] * count if key is None else list(jax.random.split(key, count))
-
-
 def attention_map(query: ByHead, key: ByHead, log_weight: LogWeight) -> Attention:
-    """softmax(QK' / sqrt(d)), with `log_weight` added for each key; padding has a huge negative."""
+    """Equation 2, A = softmax(Q K' / sqrt(d)), with `log_weight` added to each key's score."""
     return jax.nn.softmax(query / query.shape[-1] ** 0.5 @ key.mT + log_weight[:, None, None, :])
 
 
-def filter_values(factors: Sequence[Attention], value: ByHead) -> ByHead:
+def filter_values(
+    factors: Sequence[Attention], value: Float[Array, "scan head token column"]
+) -> Float[Array, "scan head token column"]:
     """Equation 3, A_prev A V, from right to left so that no two attention maps are multiplied."""
     for factor in reversed(factors):
         value = factor @ value
@@ -53,18 +45,33 @@ def filter_values(factors: Sequence[Attention], value: ByHead) -> ByHead:
 
 
 class EncoderLayer(nnx.Module):
-    """Attention and a pointwise feed-forward net, each with residual and post-norm."""
+    """A post-norm transformer layer whose attention is filtered by A_prev.
 
-    def __init__(self, config: ConfigDict, rngs: nnx.Rngs) -> None:
-        width, wide = config.width, config.feed_forward_width
-        self.heads, self.rate = config.attention_heads, config.encoder_dropout
-        if width % self.heads:
-            raise InputError(f"{self.heads} attention heads do not divide the width, {width}.")
-        linear = functools.partial(sao.linear, degree=config.sao_degree, rngs=rngs)
+    ```text
+    Y = LayerNorm(X + A_prev A V)
+    Z = LayerNorm(Y + relu(Y W1 + b1) W2 + b2)
+    ```
+    """
+
+    def __init__(
+        self,
+        width: int,
+        feed_forward_width: int,
+        *,
+        heads: int,
+        dropout_rate: float,
+        sao_degree: int,
+        rngs: nnx.Rngs,
+    ) -> None:
+        if width % heads:
+            raise InputError(f"{heads} attention heads do not divide the width, {width}.")
+        self.heads, self.dropout_rate = heads, dropout_rate
+        linear = functools.partial(sao.linear, degree=sao_degree, rngs=rngs)
         self.query, self.key, self.value = (linear(width, width) for _ in range(3))
-        self.join = linear(width, width) if self.heads > 1 else None
+        self.join = linear(width, width) if heads > 1 else None
         self.attention_norm = nnx.LayerNorm(width, rngs=rngs)
-        self.widen, self.narrow = linear(width, wide), linear(wide, width)
+        self.widen = linear(width, feed_forward_width)
+        self.narrow = linear(feed_forward_width, width)
         self.feed_forward_norm = nnx.LayerNorm(width, rngs=rngs)
 
     def __call__(
@@ -74,7 +81,7 @@ class EncoderLayer(nnx.Module):
         previous: Sequence[Attention],
         key: PRNGKeyArray | None = None,
     ) -> tuple[Features, list[Attention]]:
-        """Returns the features, and the factors whose product is this layer's attention."""
+        """Takes the factors of A_prev, and returns Z and the factors of A_prev A."""
 
         def by_head(project: Callable[[Features], Features]) -> ByHead:
             return project(x).reshape(*x.shape[:2], self.heads, -1).swapaxes(1, 2)
@@ -83,30 +90,59 @@ class EncoderLayer(nnx.Module):
         filtered = filter_values(factors, by_head(self.value)).swapaxes(1, 2).reshape(x.shape)
         filtered = filtered if self.join is None else self.join(filtered)
         first_key, second_key = split_key(key, 2)
-        x = self.attention_norm(x + dropout(filtered, self.rate, first_key))
-        change = dropout(self.narrow(jax.nn.relu(self.widen(x))), self.rate, second_key)
+        x = self.attention_norm(x + dropout(filtered, self.dropout_rate, first_key))
+        change = dropout(self.narrow(jax.nn.relu(self.widen(x))), self.dropout_rate, second_key)
         return self.feed_forward_norm(x + change), factors
 
 
-def _product(factors: Sequence[Attention]) -> Float[Array, "scan token token"]:
-    """Only reports read this; under jit it is otherwise never computed."""
-    return filter_values(factors[:-1], factors[-1]).mean(axis=1)
-
-
-@ENCODERS.register("hytra_hf")
 class HierarchicalEncoder(nnx.Module):
-    """One stack a level, each filtered by the attention of the level above (HyTra, 3.3.5)."""
+    """HyTra-HF's: a stack a level, filtered by the last attention of the level above (3.3.5).
 
-    def __init__(self, config: ConfigDict, levels: int, rngs: nnx.Rngs) -> None:
-        self.pass_attention = config.pass_attention
-        self.stacks = nnx.List(
-            nnx.List(EncoderLayer(config, rngs) for _ in range(config.layers))
-            for _ in range(levels)
-        )
+    Args:
+        levels: How many of building, floor and room it encodes.
+        width: Of a token.
+        feed_forward_width: Of the hidden layer of each pointwise net.
+        layers: In each stack.
+        heads: Of the attention.
+        dropout_rate: On both residual branches.
+        sao_degree: Non-zeros for each unit of a layer; 0 is dense.
+        pass_attention: If False, A_prev is the identity.
+        rngs: For the initial weights.
+    """
+
+    shares_stack = False
+
+    def __init__(
+        self,
+        levels: int,
+        *,
+        width: int,
+        feed_forward_width: int,
+        layers: int = 1,
+        heads: int = 1,
+        dropout_rate: float = 0.0,
+        sao_degree: int = 0,
+        pass_attention: bool = True,
+        rngs: nnx.Rngs,
+    ) -> None:
+        def make_layer() -> EncoderLayer:
+            return EncoderLayer(
+                width,
+                feed_forward_width,
+                heads=heads,
+                dropout_rate=dropout_rate,
+                sao_degree=sao_degree,
+                rngs=rngs,
+            )
+
+        self.levels, self.pass_attention = levels, pass_attention
+        stacks = 1 if self.shares_stack else levels
+        self.stacks = nnx.List(nnx.List(make_layer() for _ in range(layers)) for _ in range(stacks))
 
     def __call__(
         self, x: Features, log_weight: LogWeight, key: PRNGKeyArray | None = None
     ) -> Encoded:
+        """Encodes the tokens. `log_weight` is `EXCLUDED` for padding; a key turns dropout on."""
         features, attention = [], []
         previous: list[Attention] = []
         keys = iter(split_key(key, sum(map(len, self.stacks))))
@@ -114,20 +150,14 @@ class HierarchicalEncoder(nnx.Module):
             for layer in stack:
                 x, factors = layer(x, log_weight, previous, next(keys))
             features.append(x)
-            attention.append(_product(factors))
+            attention.append(filter_values(factors[:-1], factors[-1]).mean(axis=1))
             previous = factors if self.pass_attention else []
+        if self.shares_stack:
+            return Encoded(features * self.levels, attention * self.levels)
         return Encoded(features, attention)
 
 
-@ENCODERS.register("hytra")
 class SharedEncoder(HierarchicalEncoder):
-    """One stack whose output every level reads (HyTra, 3.3.4)."""
+    """Plain HyTra's: one stack, whose output every level reads (3.3.4)."""
 
-    def __init__(self, config: ConfigDict, levels: int, rngs: nnx.Rngs) -> None:
-        super().__init__(config, 1, rngs)
-        self.levels = levels
-
-    def __call__(
-        self, x: Features, log_weight: LogWeight, key: PRNGKeyArray | None = None
-    ) -> Encoded:
-        return Encoded(*(list(one) * self.levels for one in super().__call__(x, log_weight, key)))
+    shares_stack = True

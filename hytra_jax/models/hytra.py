@@ -1,29 +1,31 @@
-"""The networks of the HyTra paper as it describes them, and its neural baselines."""
+"""HyTra as its paper describes it (Nasir et al. 2024). Section numbers are the paper's."""
 
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
-from jaxtyping import Array, Float, Int, PRNGKeyArray
-from ml_collections import ConfigDict
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from hytra_jax.data.scans import Scans, Tokens, to_strength
-from hytra_jax.data.site import Site
 from hytra_jax.models import sao
-from hytra_jax.models.encoders import ENCODERS, Features, dropout, split_key
-from hytra_jax.models.sparse_hytra import (
+from hytra_jax.models.blocks import (
     EXCLUDED,
-    NETWORKS,
     Output,
+    dropout,
     embedding,
-    head_sizes,
     scatter,
+    split_key,
     strength_of,
 )
+from hytra_jax.models.encoders import Features, MakeEncoder
 from indoor_core.errors import InputError
-from indoor_core.nn import resnet
+
+Slots = Int[Array, "#scan token"]  # Each token's row in a table of embeddings.
+Presence = Bool[Array, "#scan token"]  # False for padding.
+_EMBEDDING_SCALE = 0.3
 
 
 class Fixed(nnx.Variable):
@@ -52,118 +54,135 @@ class PrincipalComponents(nnx.Module):
         self.mean.set_value(jnp.asarray(mean, jnp.float32))
         self.directions.set_value(jnp.asarray(directions, jnp.float32))
 
-    def __call__(self, dense: Float[Array, "scan access_point"]) -> Float[Array, "scan component"]:
+    def __call__(self, dense: Float[Any, "scan access_point"]) -> Float[Array, "scan component"]:
         return (dense - self.mean[...]) @ self.directions[...]
 
 
-class PaperHead(nnx.Module):
-    """Its own embedding, a pointwise net, and a 1 x 1 convolution across tokens (section 3.3.6)."""
+class HyTraHead(nnx.Module):
+    """Its own embedding E, a pointwise net, and a 1 x 1 convolution c across tokens (3.3.6).
 
-    def __init__(self, slots: int, classes: int, config: ConfigDict, rngs: nnx.Rngs) -> None:
-        self.embedding = embedding(slots, config.width, 0.3, rngs)
-        self.pointwise = sao.linear(
-            config.width, config.feed_forward_width, config.sao_degree, rngs
-        )
+    ```text
+    logits = (sum_t c_t relu((x_t + E_t) W1 + b1)) W2 + b2
+    ```
+
+    The pointwise net's second layer is linear, so it follows the sum and runs once, not per token.
+    """
+
+    def __init__(
+        self,
+        slots: int,
+        classes: int,
+        *,
+        width: int,
+        feed_forward_width: int,
+        sao_degree: int,
+        rngs: nnx.Rngs,
+    ) -> None:
+        self.embedding = embedding(slots, width, _EMBEDDING_SCALE, rngs)
+        self.pointwise = sao.linear(width, feed_forward_width, sao_degree, rngs)
         self.across = embedding(slots, 1, slots**-0.5, rngs)
-        self.classes = nnx.Linear(config.feed_forward_width, classes, rngs=rngs)
+        self.classes = nnx.Linear(feed_forward_width, classes, rngs=rngs)
 
-    def __call__(
-        self, x: Features, slot: Int[Array, "scan token"], present: Float[Array, "scan token"]
-    ) -> Float[Array, "scan class"]:
+    def __call__(self, x: Features, slot: Slots, present: Presence) -> Float[Array, "scan classes"]:
         x = jax.nn.relu(self.pointwise(x + self.embedding(slot)))
-        # The net's second layer is linear, so it can follow the sum and run once, not per token.
         return self.classes(jnp.einsum("st,stw->sw", self.across(slot)[..., 0] * present, x))
 
 
-class MeanHead(nnx.Module):
-    """The plain transformer's head: a linear layer on the mean token."""
-
-    def __init__(self, slots: int, classes: int, config: ConfigDict, rngs: nnx.Rngs) -> None:
-        self.classes = nnx.Linear(config.width, classes, rngs=rngs)
-
-    def __call__(
-        self, x: Features, slot: Int[Array, "scan token"], present: Float[Array, "scan token"]
-    ) -> Float[Array, "scan class"]:
-        weight = present / present.sum(axis=1, keepdims=True).clip(1)
-        return self.classes(jnp.einsum("st,stw->sw", weight, x))
-
-
-def _sinusoids(slot: Int[Array, "scan token"], width: int) -> Features:
-    angle = slot[..., None] / 10000 ** (jnp.arange(width) // 2 * 2 / width)
-    return jnp.sin(angle + jnp.arange(width) % 2 * jnp.pi / 2)
-
-
-@NETWORKS.register("paper")
 class HyTra(nnx.Module):
-    """HyTra, HyTra-HF or the plain transformer. `config.tokens` says what a token is.
+    """The paper's network: an input net, learned embeddings, an encoder and a head a level.
 
-    "all": each access point, heard or not, or each principal component (input method 1).
-    "heard": each of the loudest access points, with a mask; the cheap twin of "all".
-    "scans": the scan and those just before it on the same phone (input method 2).
+    With a `HierarchicalEncoder` it is HyTra-HF, and with a `SharedEncoder` plain HyTra.
+
+    Args:
+        access_points: How many the site has.
+        head_sizes: The classes of each level, from the coarsest.
+        make_encoder: Builds the encoder for a number of levels.
+        width: Of a token.
+        feed_forward_width: Of the hidden layer of each head.
+        tokens: "all" makes a token of each access point, heard or not (input method 1). "scans"
+            makes one of the scan and of each just before it on the same phone (input method 2).
+            "heard" is the cheap form of "all": the loudest access points only, with a mask.
+        max_tokens: For "heard" and "scans".
+        components: How many principal components stand in for the access points; 0 is no PCA.
+        input_net: Whether a two-layer net brings each token to `width`.
+        dropout_rate: After the input net.
+        sao_degree: Non-zeros for each unit of a hidden layer; 0 is dense.
+        rngs: For the initial weights.
     """
 
-    def __init__(self, config: ConfigDict, site: Site, rngs: nnx.Rngs) -> None:
-        self.access_points, sizes = len(site.access_points), head_sizes(site)
-        self.kind, self.width, self.rate = config.tokens, config.width, config.dropout
-        values = config.components or self.access_points
-        self.pca = PrincipalComponents(self.access_points, values) if config.components else None
-        self.max_tokens = config.max_tokens
-        slots, inputs = (config.max_tokens, values) if self.kind == "scans" else (values, 1)
-        self.hidden: Any = nnx.data(None)
-        if config.input_net:
-            self.hidden = nnx.Linear(inputs, config.width, rngs=rngs)
-            self.out = sao.linear(config.width, config.width, config.sao_degree, rngs)
-        elif inputs != config.width:
+    def __init__(
+        self,
+        access_points: int,
+        head_sizes: Mapping[str, int],
+        make_encoder: MakeEncoder,
+        *,
+        width: int,
+        feed_forward_width: int,
+        tokens: Literal["all", "heard", "scans"] = "all",
+        max_tokens: int = 24,
+        components: int = 0,
+        input_net: bool = True,
+        dropout_rate: float = 0.7,
+        sao_degree: int = 0,
+        rngs: nnx.Rngs,
+    ) -> None:
+        self.access_points, self.levels = access_points, tuple(head_sizes)
+        self.tokens, self.max_tokens, self.dropout_rate = tokens, max_tokens, dropout_rate
+        self.width, self.feed_forward_width, self.sao_degree = width, feed_forward_width, sao_degree
+        self.pca = PrincipalComponents(access_points, components) if components else None
+        values = components or access_points
+        slots, inputs = (max_tokens, values) if tokens == "scans" else (values, 1)
+        if not input_net and inputs != width:
             raise InputError(f"Without model.input_net, model.width must be {inputs}.")
-        learned = config.learned_embeddings
-        self.embedding = embedding(slots, config.width, 0.3, rngs) if learned else None
-        self.levels = tuple(sizes)
-        self.encoder = ENCODERS[config.encoder](config, len(sizes), rngs)
-        head = PaperHead if learned else MeanHead
-        self.heads = nnx.Dict({name: head(slots, n, config, rngs) for name, n in sizes.items()})
+        self.hidden = nnx.Linear(inputs, width, rngs=rngs) if input_net else None
+        self.out = sao.linear(width, width, sao_degree, rngs) if input_net else None
+        self.embedding = self.make_embedding(slots, rngs)
+        self.encoder = make_encoder(len(head_sizes), rngs=rngs)
+        self.heads = nnx.Dict(
+            {level: self.make_head(slots, classes, rngs) for level, classes in head_sizes.items()}
+        )
 
-    def _tokens(self, tokens: Tokens) -> tuple[Array, Array, Array]:
-        """Each token's features, its slot in the embeddings, and whether it is there."""
+    def make_embedding(self, slots: int, rngs: nnx.Rngs) -> Callable[[Slots], Array]:
+        """What tells the tokens apart."""
+        return embedding(slots, self.width, _EMBEDDING_SCALE, rngs)
+
+    def make_head(self, slots: int, classes: int, rngs: nnx.Rngs) -> nnx.Module:
+        """What turns a level's features into its logits."""
+        return HyTraHead(
+            slots,
+            classes,
+            width=self.width,
+            feed_forward_width=self.feed_forward_width,
+            sao_degree=self.sao_degree,
+            rngs=rngs,
+        )
+
+    def _inputs(self, tokens: Tokens) -> tuple[Float[Array, "scan token value"], Slots, Presence]:
         access_point, strength = jnp.asarray(tokens.access_point), strength_of(tokens)
-        if self.kind == "heard":
+        if self.tokens == "heard":
             strength = strength[:, : self.max_tokens]
             return strength[..., None], access_point[:, : self.max_tokens], strength > 0
-        shape = len(strength), self.max_tokens if self.kind == "scans" else 1, -1
-        rows = shape[0] * shape[1], -1
-        dense = scatter(access_point.reshape(rows), strength.reshape(rows), self.access_points)
-        x = (dense if self.pca is None else self.pca(dense)).reshape(shape)
-        if self.kind == "scans":
-            return x, jnp.arange(shape[1])[None], dense.reshape(shape).any(axis=-1)
+        # A row of `tokens` holds the readings of a whole sequence of scans, end to end.
+        batch, length = len(strength), self.max_tokens if self.tokens == "scans" else 1
+        by_scan = batch * length, -1
+        dense = scatter(
+            access_point.reshape(by_scan), strength.reshape(by_scan), self.access_points
+        )
+        x = (dense if self.pca is None else self.pca(dense)).reshape(batch, length, -1)
+        if self.tokens == "scans":
+            return x, jnp.arange(length)[None], dense.reshape(batch, length, -1).any(axis=-1)
         return x.mT, jnp.arange(x.shape[2])[None], jnp.ones((1, x.shape[2]), bool)
 
     def __call__(self, tokens: Tokens, key: PRNGKeyArray | None = None) -> Output:
-        x, slot, present = self._tokens(tokens)
+        """Runs the network; a key turns dropout on."""
+        x, slot, present = self._inputs(tokens)
         input_key, encoder_key = split_key(key, 2)
-        if self.hidden is not None:
-            x = dropout(self.out(jax.nn.relu(self.hidden(x))), self.rate, input_key)
-        x += _sinusoids(slot, self.width) if self.embedding is None else self.embedding(slot)
+        if self.hidden is not None and self.out is not None:
+            x = dropout(self.out(jax.nn.relu(self.hidden(x))), self.dropout_rate, input_key)
+        x += self.embedding(slot)
         encoded = self.encoder(x, jnp.where(present, 0.0, EXCLUDED), encoder_key)
         logits = {
-            name: self.heads[name](features, slot, present.astype(x.dtype))
-            for name, features in zip(self.levels, encoded.features, strict=True)
+            level: self.heads[level](features, slot, present)
+            for level, features in zip(self.levels, encoded.features, strict=True)
         }
-        named = zip(self.levels, encoded.attention, strict=False) if self.kind == "heard" else ()
-        return Output(logits, dict(named))
-
-
-@NETWORKS.register("resnet34")
-class ResNet34(nnx.Module):
-    """1-D convolutions along the access points, in the order of their names."""
-
-    def __init__(self, config: ConfigDict, site: Site, rngs: nnx.Rngs) -> None:
-        self.access_points, self.trunk = (
-            len(site.access_points),
-            resnet.Trunk(1, (3, 4, 6, 3), rngs),
-        )
-        sizes = head_sizes(site).items()
-        self.heads = nnx.Dict({n: nnx.Linear(resnet.WIDTHS[-1], s, rngs=rngs) for n, s in sizes})
-
-    def __call__(self, tokens: Tokens, key: PRNGKeyArray | None = None) -> Output:
-        dense = scatter(jnp.asarray(tokens.access_point), strength_of(tokens), self.access_points)
-        features = self.trunk(dense[..., None]).mean(axis=1)
-        return Output({name: head(features) for name, head in self.heads.items()}, {})
+        return Output(logits, dict(zip(self.levels, encoded.attention, strict=False)))

@@ -1,4 +1,4 @@
-"""Sparsity-aware orthogonal (SAO) layers: sparse from the start, and the mask never changes."""
+"""Sparsity-aware orthogonal (SAO) layers, as in the HyTra paper's Table 9: sparse throughout."""
 
 from typing import Any
 
@@ -21,9 +21,11 @@ def possible_degrees(rows: int, columns: int) -> list[int]:
 def sparse_orthogonal(
     key: PRNGKeyArray, rows: int, columns: int, degree: int
 ) -> tuple[Float[Array, "rows columns"], Bool[Array, "rows columns"]]:
-    """A weight and its mask. Along the shorter side, each vector has `degree` non-zeros and they
-    are orthonormal.
-    """  # noqa: D205
+    """An m x n weight W and its mask. For m <= n, each row has d non-zeros, and W W' = I.
+
+    The columns form n / d groups of d. Each group fills m d / n rows from a random d x d orthogonal
+    matrix of its own, and rows and columns are then shuffled. For m > n it is the transpose.
+    """
     if degree not in (possible := possible_degrees(rows, columns)):
         nearest = [d for d in possible if d < degree][-1:] + [d for d in possible if d > degree][:1]
         raise InputError(

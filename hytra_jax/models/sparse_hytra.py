@@ -1,60 +1,42 @@
-"""HyTra-HF on the access points that a scan heard: embeddings, an encoder and a head a level."""
+"""The default network: HyTra-HF on the few access points that a scan heard.
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+Below, s is a reading's strength (rss + 110) / 110, and p is `loudness_power`.
+"""
+
+from collections.abc import Mapping
 
 import jax
 import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float, Int, PRNGKeyArray
-from ml_collections import ConfigDict
 
-from hytra_jax.data.scans import Tokens, to_strength
-from hytra_jax.data.site import Site
+from hytra_jax.data.scans import Tokens
 from hytra_jax.models import sao
-from hytra_jax.models.encoders import ENCODERS, Features, dropout, split_key
-from indoor_core.registry import Registry
+from hytra_jax.models.blocks import (
+    EXCLUDED,
+    Output,
+    dropout,
+    embedding,
+    scatter,
+    split_key,
+    strength_of,
+)
+from hytra_jax.models.encoders import Features, MakeEncoder
 
-# Finite, so that a scan of nothing but padding gives no NaN.
-EXCLUDED = -1e9
 _REFERENCE_STRENGTH = 0.55  # About -50 dBm; it keeps the summary's weights near one.
-_START = 0.03  # Small, so that an access point that was seldom heard says little, not noise.
-
-
-class Output(NamedTuple):
-    """Logits by head, and the attention of each level that has an encoder."""
-
-    logits: dict[str, Float[Array, "scan class"]]
-    attention: dict[str, Float[Array, "scan token token"]]
-
-
-# Called as Network(config.model, site, rngs), then network(tokens, key) -> Output.
-NETWORKS: Registry[Callable[[ConfigDict, Site, nnx.Rngs], nnx.Module]] = Registry("WiFi network")
-
-
-def strength_of(tokens: Tokens) -> Float[Array, "scan token"]:
-    """The tokens' readings, scaled so that silence is 0 and 0 dBm is 1."""
-    return to_strength(jnp.asarray(tokens.rss_dbm))
-
-
-def scatter(
-    access_point: Int[Array, "scan reading"], values: Float[Array, "scan reading"], columns: int
-) -> Float[Array, "scan access_point"]:
-    """A column for every access point, with zero where it was not heard."""
-    rows = jnp.arange(len(values))[:, None]
-    return jnp.zeros((len(values), columns)).at[rows, access_point].add(values)
-
-
-def embedding(rows: int, width: int, scale: float, rngs: nnx.Rngs) -> nnx.Embed:
-    """A table that starts with this standard deviation."""
-    return nnx.Embed(rows, width, embedding_init=nnx.initializers.normal(scale), rngs=rngs)
+_EMBEDDING_SCALE = 0.03  # Small, so that an access point that was seldom heard says little.
 
 
 class Tokeniser(nnx.Module):
-    """A learned embedding of the access point, scaled and shifted by its signal strength."""
+    """The access point's embedding E_a, scaled and shifted by a small net of its strength.
 
-    def __init__(self, access_points: int, width: int, rngs: nnx.Rngs) -> None:
-        self.embedding = embedding(access_points, width, _START, rngs)
+    ```text
+    token = E_a (1 + scale(s, s - max s)) + shift(s, s - max s)
+    ```
+    """
+
+    def __init__(self, access_points: int, width: int, *, rngs: nnx.Rngs) -> None:
+        self.embedding = embedding(access_points, width, _EMBEDDING_SCALE, rngs)
         self.hidden = nnx.Linear(2, width // 4, bias_init=nnx.initializers.normal(0.6), rngs=rngs)
         small = nnx.initializers.normal(0.05)
         self.scale_shift = nnx.Linear(width // 4, 2 * width, kernel_init=small, rngs=rngs)
@@ -73,18 +55,35 @@ def _length(values: Float[Array, "scan reading"]) -> Float[Array, "scan 1"]:
     return jnp.sqrt((values**2).sum(axis=1, keepdims=True) + 1e-12)
 
 
-class Summary(nnx.Module):
-    """A weighted sum over every reading, so that those too weak to be tokens still count."""
+class ReadingSummary(nnx.Module):
+    """Weighted sums over every reading, so that those too faint to be tokens still count.
 
-    def __init__(self, access_points: int, config: ConfigDict, rngs: nnx.Rngs) -> None:
-        self.power = config.loudness_power
-        self.embedding = embedding(access_points, 2 * config.summary_width, _START, rngs)
-        self.mix = sao.linear(2 * config.summary_width, config.head_width, config.sao_degree, rngs)
+    With embeddings U and V, and s in units of a -50 dBm reading:
+
+    ```text
+    loudness = mix(sum_a s_a^p U_a,            2 sum_a s_a V_a / |s|)
+    pattern  = mix(2 sum_a s_a^p U_a / |s^p|,  sum_a s_a V_a / |s|)
+    ```
+    """
+
+    def __init__(
+        self,
+        access_points: int,
+        *,
+        width: int,
+        head_width: int,
+        loudness_power: float,
+        sao_degree: int,
+        rngs: nnx.Rngs,
+    ) -> None:
+        self.power = loudness_power
+        self.embedding = embedding(access_points, 2 * width, _EMBEDDING_SCALE, rngs)
+        self.mix = sao.linear(2 * width, head_width, sao_degree, rngs)
 
     def __call__(
         self, access_point: Int[Array, "scan reading"], strength: Float[Array, "scan reading"]
     ) -> tuple[Float[Array, "scan head_width"], Float[Array, "scan head_width"]]:
-        """Two sums: one that keeps how loud the scan is, and one that keeps only its pattern."""
+        """The loudness summary and the pattern summary."""
         # A dense row a scan costs less than a gather, whose gradient is a wide scatter.
         strength /= _REFERENCE_STRENGTH
         dense = scatter(access_point, strength, self.embedding.num_embeddings)
@@ -95,19 +94,35 @@ class Summary(nnx.Module):
         return self.mix(jnp.hstack([loud, even])), self.mix(jnp.hstack([pattern, even / 2]))
 
 
-class Head(nnx.Module):
-    """Its own embedding, a pointwise net and a weighted sum across tokens (HyTra, 3.3.6)."""
+class PoolingHead(nnx.Module):
+    """HyTra's head (3.3.6), with tokens pooled by loudness and joined by a summary.
+
+    ```text
+    pooled = sum_t w_t relu(pointwise(x_t + E_t)),  w_t = s_t^p / sum s^p
+    h = gelu(LayerNorm(widen(pooled) + summary))
+    logits = classes(h + gelu(hidden(h)))
+    ```
+    """
 
     def __init__(
-        self, access_points: int, classes: int, config: ConfigDict, rngs: nnx.Rngs
+        self,
+        access_points: int,
+        classes: int,
+        *,
+        width: int,
+        feed_forward_width: int,
+        head_width: int,
+        dropout_rate: float,
+        skip_tokens_rate: float,
+        sao_degree: int,
+        rngs: nnx.Rngs,
     ) -> None:
-        width, head_width = config.width, config.head_width
-        self.dropout_rate, self.skip_rate = config.dropout, config.skip_tokens_rate
-        self.embedding = embedding(access_points, width, _START, rngs)
-        self.pointwise = sao.linear(width, config.feed_forward_width, config.sao_degree, rngs)
-        self.widen = sao.linear(config.feed_forward_width, head_width, config.sao_degree, rngs)
+        self.dropout_rate, self.skip_rate = dropout_rate, skip_tokens_rate
+        self.embedding = embedding(access_points, width, _EMBEDDING_SCALE, rngs)
+        self.pointwise = sao.linear(width, feed_forward_width, sao_degree, rngs)
+        self.widen = sao.linear(feed_forward_width, head_width, sao_degree, rngs)
         self.norm = nnx.LayerNorm(head_width, rngs=rngs)
-        self.hidden = sao.linear(head_width, head_width, config.sao_degree, rngs)
+        self.hidden = sao.linear(head_width, head_width, sao_degree, rngs)
         small = nnx.initializers.normal(0.01)
         self.classes = nnx.Linear(head_width, classes, kernel_init=small, rngs=rngs)
 
@@ -118,7 +133,7 @@ class Head(nnx.Module):
         log_weight: Float[Array, "scan token"],
         summary: Float[Array, "scan head_width"],
         key: PRNGKeyArray | None,
-    ) -> Float[Array, "scan class"]:
+    ) -> Float[Array, "scan classes"]:
         x = jax.nn.relu(self.pointwise(x + self.embedding(access_point)))
         pooled = jnp.einsum("st,stw->sw", jax.nn.softmax(log_weight), x)
         if key is not None:
@@ -130,31 +145,69 @@ class Head(nnx.Module):
         return self.classes(hidden + jax.nn.gelu(self.hidden(hidden)))
 
 
-def head_sizes(site: Site) -> dict[str, int]:
-    """The classes of each head, from the coarsest. A level with one choice needs no head."""
-    buildings, floors = len(site.buildings), len(site.floors)
-    sizes = {
-        "building": buildings if buildings > 1 else 0,
-        "floor": floors if floors > buildings else 0,
-        "room": len(site.rooms),
-        "position": len(site.place_floor),
-    }
-    return {name: size for name, size in sizes.items() if size}
-
-
-@NETWORKS.register("default")
 class SparseHyTra(nnx.Module):
-    """Maps a scan's readings, loudest first, to logits over buildings, floors, rooms and places."""
+    """Maps a scan's readings, loudest first, to logits over buildings, floors, rooms and places.
 
-    def __init__(self, config: ConfigDict, site: Site, rngs: nnx.Rngs) -> None:
-        access_points, sizes = len(site.access_points), head_sizes(site)
-        self.max_tokens, self.power = config.max_tokens, config.loudness_power
+    Args:
+        access_points: How many the site has.
+        head_sizes: The classes of each level, from the coarsest.
+        make_encoder: Builds the encoder for a number of levels.
+        width: Of a token.
+        feed_forward_width: Of each head's pointwise net.
+        summary_width: Of each of the two embeddings in the `ReadingSummary`.
+        head_width: Of each head's hidden layers.
+        max_tokens: How many of the loudest readings become tokens.
+        loudness_power: p, by which attention and pooling lean on loud readings.
+        dropout_rate: In the heads.
+        skip_tokens_rate: The share of training scans for which a head sees the summary alone.
+        sao_degree: Non-zeros for each unit of a hidden layer; 0 is dense.
+        rngs: For the initial weights.
+    """
+
+    def __init__(
+        self,
+        access_points: int,
+        head_sizes: Mapping[str, int],
+        make_encoder: MakeEncoder,
+        *,
+        width: int,
+        feed_forward_width: int,
+        summary_width: int,
+        head_width: int,
+        max_tokens: int,
+        loudness_power: float,
+        dropout_rate: float,
+        skip_tokens_rate: float,
+        sao_degree: int = 0,
+        rngs: nnx.Rngs,
+    ) -> None:
+        def make_head(classes: int) -> PoolingHead:
+            return PoolingHead(
+                access_points,
+                classes,
+                width=width,
+                feed_forward_width=feed_forward_width,
+                head_width=head_width,
+                dropout_rate=dropout_rate,
+                skip_tokens_rate=skip_tokens_rate,
+                sao_degree=sao_degree,
+                rngs=rngs,
+            )
+
+        self.max_tokens, self.power = max_tokens, loudness_power
         # The position head reads the finest level, and has an encoder only if it is alone.
-        self.levels: Sequence[str] = tuple(n for n in sizes if n != "position") or ("position",)
-        self.tokeniser = Tokeniser(access_points, config.width, rngs)
-        self.summary = Summary(access_points, config, rngs)
-        self.encoder = ENCODERS[config.encoder](config, len(self.levels), rngs)
-        self.heads = nnx.Dict({n: Head(access_points, s, config, rngs) for n, s in sizes.items()})
+        self.levels = tuple(level for level in head_sizes if level != "position") or ("position",)
+        self.tokeniser = Tokeniser(access_points, width, rngs=rngs)
+        self.summary = ReadingSummary(
+            access_points,
+            width=summary_width,
+            head_width=head_width,
+            loudness_power=loudness_power,
+            sao_degree=sao_degree,
+            rngs=rngs,
+        )
+        self.encoder = make_encoder(len(self.levels), rngs=rngs)
+        self.heads = nnx.Dict({level: make_head(classes) for level, classes in head_sizes.items()})
 
     def __call__(self, tokens: Tokens, key: PRNGKeyArray | None = None) -> Output:
         """Runs the network; a key turns dropout on."""

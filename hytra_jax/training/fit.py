@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from flax import nnx
-from jaxtyping import PRNGKeyArray
 from ml_collections import ConfigDict
 
-from hytra_jax.data.augment import AugmentedBatches, ScanBatch, plain_batches
+from hytra_jax.data.augment import AugmentedBatches, plain_batches
 from hytra_jax.data.site import Site
 from hytra_jax.data.survey import Survey
 from hytra_jax.inference.calibration import Calibration
@@ -18,9 +17,9 @@ from hytra_jax.inference.forest import Forest
 from hytra_jax.inference.knn import Neighbours
 from hytra_jax.inference.network_estimator import NetworkEstimator
 from hytra_jax.locator import Locator
-from hytra_jax.models import posterior
-from hytra_jax.models.sparse_hytra import NETWORKS
+from hytra_jax.models.registry import NETWORKS
 from hytra_jax.training import fine_tune
+from hytra_jax.training.losses import network_loss
 from hytra_jax.training.metrics import compare, summarise
 from indoor_core.training.checkpoints import History
 from indoor_core.training.loop import Task, fit, initialise
@@ -31,15 +30,6 @@ def count_steps(config: ConfigDict, scans: int) -> int:
     if config.steps or config.epochs:
         return config.steps or math.ceil(config.epochs * scans / config.batch_size)
     return round(100 * scans**0.38)
-
-
-def network_loss(
-    network: Any, batch: ScanBatch, key: PRNGKeyArray, *, site: Site, blur_cells: float
-) -> tuple[Any, dict[str, Any]]:
-    """The sum of the levels' losses, and each of them, in float32 whatever the network's type."""
-    logits = {name: x.astype("f4") for name, x in network(batch.tokens, key).logits.items()}
-    terms = posterior.loss(logits, batch, site, blur_cells)
-    return sum(terms.values()), {f"loss/{level}": term for level, term in terms.items()}
 
 
 @dataclasses.dataclass(frozen=True)

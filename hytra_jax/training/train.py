@@ -16,7 +16,6 @@ from hytra_jax.data.survey import LEVELS, Survey
 from hytra_jax.inference.calibration import Calibration
 from hytra_jax.inference.out_of_distribution import Familiarity
 from hytra_jax.locator import Locator
-from hytra_jax.models.sparse_hytra import head_sizes
 from hytra_jax.training import fine_tune
 from hytra_jax.training.fit import Fitter, count_steps
 from hytra_jax.training.metrics import compare, summarise
@@ -127,7 +126,7 @@ def train_locator(
     if earlier is not None:
         access_points = sorted({*site.access_points, *earlier.site.access_points})
         site = dataclasses.replace(site, access_points=tuple(access_points))
-    if max(head_sizes(site).values(), default=0) < 2 and len(site.floors) < 2:
+    if max(site.head_sizes.values(), default=0) < 2 and len(site.floors) < 2:
         raise InputError("Every scan has the same label, so there is nothing to tell apart.")
     targets = site.targets(survey)
     if holdout is not None:

@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from hytra_jax.config import has_heard_tokens
 from hytra_jax.data.survey import LEVELS, label_key
 from hytra_jax.inference.network_estimator import NetworkEstimator
 from hytra_jax.training.metrics import summarise
 from hytra_jax.training.train import TrainedLocator
-from indoor_app.reports.page import Section, learning_curves, panels, write_page
+from indoor_app.reports.page import Section, learning_curves, panels, plot_style, write_page
 from indoor_core.floors import floor_order
 from indoor_core.metrics.tracks import error_cdf
 
@@ -122,7 +123,8 @@ def _error_map(table: pd.DataFrame) -> Figure:
 
 def _attention(trained: TrainedLocator) -> Figure | None:
     locator = trained.locator
-    if not isinstance(locator.estimator, NetworkEstimator):
+    # A map of every access point against every other is too fine to read.
+    if not isinstance(locator.estimator, NetworkEstimator) or not has_heard_tokens(locator.config):
         return None
     scans = locator.known(trained.held_out)
     scan = scans.take(np.argsort(scans.counts)[len(scans) // 2, None])
@@ -142,6 +144,7 @@ def _attention(trained: TrainedLocator) -> Figure | None:
     return figure
 
 
+@plot_style()
 def write(
     path: Path,
     metrics: Mapping[str, Any],

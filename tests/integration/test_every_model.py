@@ -11,8 +11,8 @@ from configs import hytra_hf, odometry
 from hytra_jax.data.augment import plain_batches
 from hytra_jax.data.readers import survey_from_table
 from hytra_jax.data.site import Site
-from hytra_jax.models.sparse_hytra import NETWORKS
-from hytra_jax.training.fit import network_loss
+from hytra_jax.models.registry import NETWORKS
+from hytra_jax.training.losses import network_loss
 from indoor_app.demo.simulated_site import DemoSite
 from indoor_core import read_table
 from indoor_core.nn import resnet

@@ -10,7 +10,7 @@ from hytra_jax.models.posterior import PlacePosterior
 
 PLACES_M = np.array([[0, 0], [4, 0], [100, 50], [7, 7]], np.float32)
 FLOORS, ROOMS = ((None, "1"), (None, "2")), ((0, "a"), (0, "b"))
-SITE = Site(("ap",), FLOORS, ROOMS, PLACES_M, np.array([0, 0, 0, 1]), np.zeros(2), 2.0, None)
+SITE = Site(("ap",), FLOORS, ROOMS, PLACES_M, np.int32([0, 0, 0, 1]), np.zeros(2), 2.0, None)
 
 
 def test_votes_are_pooled_with_the_posterior_and_the_fix_is_a_soft_median():

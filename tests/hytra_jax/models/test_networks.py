@@ -1,4 +1,9 @@
+import functools
+import subprocess
+import sys
+
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from flax import nnx
@@ -11,9 +16,11 @@ from hytra_jax.data.readers import survey_from_table
 from hytra_jax.data.scans import SILENT_DBM, Scans, Tokens
 from hytra_jax.data.site import Site
 from hytra_jax.models import posterior
+from hytra_jax.models.blocks import EXCLUDED
 from hytra_jax.models.encoders import HierarchicalEncoder, SharedEncoder
-from hytra_jax.models.hytra import PrincipalComponents
-from hytra_jax.models.sparse_hytra import EXCLUDED, NETWORKS, head_sizes
+from hytra_jax.models.hytra import HyTra, PrincipalComponents
+from hytra_jax.models.registry import NETWORKS
+from hytra_jax.models.sao import Mask
 from indoor_core import read_table
 
 
@@ -51,13 +58,13 @@ def finish_layer(layer, x, filtered):
 
 @pytest.mark.parametrize(("layers", "passed"), [(1, True), (2, True), (1, False)])
 def test_attention_is_equation_3_over_three_levels(layers, passed):
-    config = model_config(layers=layers, pass_attention=passed)
-    encoder = randomised(lambda rngs: HierarchicalEncoder(config, 3, rngs))
-    tokens = np.random.default_rng(1).normal(size=(1, 7, 8)).astype(np.float32)
+    settings = {"width": 8, "feed_forward_width": 12, "layers": layers, "pass_attention": passed}
+    encoder = randomised(lambda rngs: HierarchicalEncoder(3, **settings, rngs=rngs))
+    tokens = jnp.asarray(np.random.default_rng(1).normal(size=(1, 7, 8)))
     padding = np.where(np.arange(7) < 5, 0, EXCLUDED)[None].astype(np.float32)
     got = nnx.jit(lambda encoder: encoder(tokens, padding))(encoder)
 
-    x, a_prev = tokens[0, :5].astype(float), np.eye(5)
+    x, a_prev = np.asarray(tokens[0, :5], float), np.eye(5)
     for level, stack in enumerate(encoder.stacks):
         for layer in stack:
             q, k, v = (dense(part, x) for part in (layer.query, layer.key, layer.value))
@@ -69,11 +76,12 @@ def test_attention_is_equation_3_over_three_levels(layers, passed):
 
 
 def test_multi_head_attention_is_equation_2_in_each_head():
-    encoder = randomised(lambda rngs: SharedEncoder(model_config(attention_heads=2), 2, rngs))
-    tokens = np.random.default_rng(1).normal(size=(1, 5, 8)).astype(np.float32)
+    settings = {"width": 8, "feed_forward_width": 12, "heads": 2}
+    encoder = randomised(lambda rngs: SharedEncoder(2, **settings, rngs=rngs))
+    tokens = jnp.asarray(np.random.default_rng(1).normal(size=(1, 5, 8)))
     got = nnx.jit(lambda encoder: encoder(tokens, np.zeros((1, 5))))(encoder)
 
-    layer, x = encoder.stacks[0][0], tokens[0].astype(float)
+    layer, x = encoder.stacks[0][0], np.asarray(tokens[0], float)
     parts = (np.split(dense(part, x), 2, axis=1) for part in (layer.query, layer.key, layer.value))
     heads = [softmax(q @ k.T / 2, axis=1) @ v for q, k, v in zip(*parts, strict=True)]
     want = finish_layer(layer, x, dense(layer.join, np.hstack(heads)))
@@ -100,9 +108,31 @@ def test_padding_and_token_order_change_nothing(survey, kind):
         assert np.isfinite(padded[name][3]).all()
 
 
+def test_a_dense_model_is_built_without_a_config_and_returns_its_attention():
+    sizes = {"width": 8, "feed_forward_width": 12}
+    encoder, heads = functools.partial(HierarchicalEncoder, **sizes), {"building": 2, "floor": 5}
+    network = randomised(lambda rngs: HyTra(9, heads, encoder, **sizes, rngs=rngs))
+    tokens = Tokens(np.array([[4, 1]], np.int32), np.array([[-50, -70]], np.float32))
+    attention = nnx.jit(lambda network: network(tokens).attention)(network)
+
+    strength = np.zeros((9, 1))
+    strength[[4, 1], 0] = 60 / 110, 40 / 110
+    x = dense(network.out, dense(network.hidden, strength).clip(0))
+    x, layer = x + network.embedding.embedding[...], network.encoder.stacks[0][0]
+    want = softmax(dense(layer.query, x) @ dense(layer.key, x).T / np.sqrt(8), axis=1)
+    np.testing.assert_allclose(attention["building"][0], want, atol=1e-5)
+    np.testing.assert_allclose(attention["floor"].sum(axis=-1), np.ones((1, 9)), atol=1e-5)
+
+
+def test_the_registries_are_complete_after_a_plain_import():
+    code = "import hytra_jax as h; print(*h.NETWORKS, *h.ENCODERS)"
+    printed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
+    assert printed.split() == ["default", "paper", "resnet34", "hytra_hf", "hytra"]
+
+
 def test_posterior_is_a_distribution_at_each_level(survey):
     site, rng = Site.of(survey, model_config()), np.random.default_rng(3)
-    logits = {name: rng.normal(0, 20, (6, n)).astype("f4") for name, n in head_sizes(site).items()}
+    logits = {name: rng.normal(0, 20, (6, n)).astype("f4") for name, n in site.head_sizes.items()}
     floor, room, place = map(np.exp, jax.jit(lambda x: posterior.posterior(x, site))(logits))
     np.testing.assert_allclose(floor.sum(axis=1), 1, atol=1e-4)
     for index in range(len(site.floors)):
@@ -134,23 +164,57 @@ def uji_shaped():
     return Survey(scans, labels)
 
 
-PUBLISHED = {"paper": 2.42e6, "paper_64": 261e3, "hytra_1_1": 1.19e6, "transformer": 284e3}
-
-
-@pytest.mark.parametrize("variant", [name for name in VARIANTS if name not in ("knn", "forest")])
-def test_every_variant_has_the_right_heads_and_the_published_size(uji_shaped, variant):
+@functools.cache
+def shapes_and_size(survey, variant):
+    """The shapes of a variant's logits, and its count of parameters without SAO's zeros."""
     config = get_config(variant)
     check_config(config)
-    site = Site.of(uji_shaped, config.model)
+    site, degree = Site.of(survey, config.model), config.model.sao_degree
     build = NETWORKS[config.model.network]
     graph, state = nnx.split(nnx.eval_shape(lambda: build(config.model, site, nnx.Rngs(0))))
-    batch = plain_batches(uji_shaped.scans, site.targets(uji_shaped), site, config)(0)
+    batch = plain_batches(survey.scans, site.targets(survey), site, config)(0)
 
     def logits(state):
         return nnx.merge(graph, state, copy=True)(batch.tokens, jax.random.key(0)).logits
 
-    shapes = {name: x.shape for name, x in jax.eval_shape(logits, state).items()}
+    size = sum(leaf.size for leaf in jax.tree.leaves(nnx.filter_state(state, nnx.Param)))
+    for mask in jax.tree.leaves(nnx.filter_state(state, Mask)):
+        size -= mask.size - degree * min(mask.shape)
+    return {name: x.shape for name, x in jax.eval_shape(logits, state).items()}, size
+
+
+# In thousands: our counts with 520 access points, and those of the paper's Table 9.
+SIZES = {
+    "sao": (91.4, None),
+    "paper": (2460, 2420),
+    "paper_64": (260, 261),
+    "paper_sao_1l": (134, 198),
+    "paper_sao_4l": (134, 198),
+    "hytra_1_1": (1200, 1190),
+    "hytra_1_2": (897, None),
+    "hytra_2_2": (834, None),
+    "hytra_2_3": (306, None),
+    "transformer": (283, 284),
+    "resnet34": (7230, 6350),
+}
+OVERPRUNED = "SAO masks the input net and the heads too; the paper seems to prune only the encoder."
+MISSES = {
+    "paper_sao_1l": OVERPRUNED,
+    "paper_sao_4l": OVERPRUNED,
+    "resnet34": "Ours is the standard ResNet-34 in 1-D, which is 14% larger than the paper's.",
+}
+
+
+@pytest.mark.parametrize("variant", [name for name in VARIANTS if name not in ("knn", "forest")])
+def test_every_variant_has_the_right_heads_and_keeps_its_size(uji_shaped, variant):
+    shapes, size = shapes_and_size(uji_shaped, variant)
     assert shapes == {"building": (128, 3), "floor": (128, 13)}
-    if variant in PUBLISHED:
-        size = sum(leaf.size for leaf in jax.tree.leaves(nnx.filter_state(state, nnx.Param)))
-        assert size == pytest.approx(PUBLISHED[variant], rel=0.02)
+    assert size / 1000 == pytest.approx(SIZES[variant][0], rel=0.005)
+
+
+@pytest.mark.parametrize("variant", [name for name, sizes in SIZES.items() if sizes[1]])
+def test_the_papers_variants_have_the_published_size(uji_shaped, variant, request):
+    if variant in MISSES:
+        request.applymarker(pytest.mark.xfail(strict=True, reason=MISSES[variant]))
+    size = shapes_and_size(uji_shaped, variant)[1]
+    assert size / 1000 == pytest.approx(SIZES[variant][1], rel=0.02)
