@@ -17,7 +17,7 @@ from indoor_core.errors import InputError
 from indoor_core.files import staged
 from indoor_core.floors import floors_between
 from indoor_core.io.recordings import read_recording
-from indoor_core.recording import Recording
+from indoor_core.notes import collect_notes
 from indoor_core.track import Track
 
 MAX_SHAPES = {"plan": 50_000, "antennas": 200, "waypoints": 2000}
@@ -28,6 +28,7 @@ _FIRST_COLOURS = {"fused": 0, "fixes": 1, "odometry": 2, "tracked": 3, "track": 
 _DRAWING_COLOUR = "#7b3fbf"
 
 
+@collect_notes()  # Reading the project's own copy would repeat the notes on the original.
 def add(project: Project, item: Item, *, unless_present: bool = False) -> Item:
     """Checks an item's files and lists it. With `unless_present`, an equal one stands in."""
     shapes, state = _describe(project, item), project.read()
@@ -57,13 +58,6 @@ def reframe(project: Project, state: State, crs: str | None) -> None:
         to_degrees(state, shapely.get_coordinates([shape.geometry for shape in shapes]))
     for item, shapes in drawn:
         _write_view(project, state, item, shapes)
-
-
-def recording_span_s(recording: Recording) -> list[float]:
-    """The first and last time of any sensor."""
-    sensors = (recording.imu, recording.fixes)
-    times_s = [s.time_s for s in sensors if s] + [[scan.time_s for scan in recording.scans]]
-    return np.quantile(np.concatenate(times_s), [0, 1]).tolist()
 
 
 def _describe(project: Project, item: Item) -> list[Shape]:
@@ -115,7 +109,9 @@ def describe_recording(project: Project, item: Item) -> None:
         item.detail = f"add its {' and '.join(missing)} file"
         return
     recording = read_recording(project.path(item), labels=False)
-    item.span_s = start_s, end_s = recording_span_s(recording)
+    times_s = [sensor.time_s for sensor in (recording.imu, recording.fixes) if sensor]
+    times_s.append(np.array([scan.time_s for scan in recording.scans]))
+    item.span_s = start_s, end_s = np.quantile(np.concatenate(times_s), [0, 1]).tolist()
     held = {"IMU": recording.imu, "WiFi": recording.scans}
     held |= {"pressure": recording.pressure, "5G": recording.fixes}
     item.detail = ", ".join([*(name for name in held if held[name]), duration(end_s - start_s)])

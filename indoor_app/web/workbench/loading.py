@@ -64,11 +64,10 @@ def upload(project: Project, kind: str, folder: str, floor: str = "") -> Outcome
         errors[_MOST_ERRORS:] = [f"And {counted(len(more), 'more file')} cannot be read."]
     state = project.read()
     items = [item for item in state.of() if item.id in loaded]
-    # The project's own copy of a file is read too, and would say it all again.
-    notes = [text for text in notes if str(project.root) not in text]
     if items:
         notes += [*_passed_over(root, work), *_far_apart(state)]
     names = {f"{root}/": "", folder: "The upload"}
+    names |= {str(project.path(item)): item.label for item in items}
     return Outcome(
         _summary(items, before),
         renamed("\n".join(errors), names),

@@ -13,6 +13,7 @@ from indoor_app.web.workbench import layers
 from indoor_app.web.workbench.geometry import Points, geojson
 from indoor_app.web.workbench.project import Item, Project
 from indoor_core.errors import InputError
+from indoor_core.notes import collect_notes
 from indoor_core.plans.floor_plan import FloorPlan
 from indoor_core.recording import Recording
 from indoor_core.track import Track
@@ -58,6 +59,7 @@ def add_track(project: Project, kind: str, track: Track, label: str, **fields: A
     return layers.add(project, item, unless_present=True)
 
 
+@collect_notes()  # As in `layers.add`.
 def add_recording(
     project: Project, recording: Recording, label: str, earlier: Item | None = None, **fields: Any
 ) -> Item:

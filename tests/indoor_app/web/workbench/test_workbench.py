@@ -1,6 +1,7 @@
 """The workbench's files and steps, without a browser."""
 
 import errno
+import gzip
 import io
 import itertools
 import json
@@ -284,6 +285,25 @@ def test_what_a_reader_leaves_out_is_told_once(bench):
     outcome = bench.upload("track", {"t.csv": LINE + "1700000031,,\n"})
     (told,) = outcome.notes.splitlines()
     assert told.startswith("t.csv") and "without a position" in told
+
+
+def test_many_files_give_one_note(bench):
+    files = {f"{y}.csv": LINE.replace(",2\n", f",{y}\n") + "1700000031,,\n" for y in range(6)}
+    (told,) = bench.upload("track", files).notes.splitlines()
+    assert told.startswith("0.csv") and " 5 " in told
+
+
+def test_spreadsheets_and_gzipped_tables_load_as_text_does(bench):
+    pd.read_csv(io.StringIO(LINE)).to_excel(sheet := io.BytesIO(), index=False)
+    files = {"truth.xlsx": sheet.getvalue(), "track.csv.gz": gzip.compress(LINE.encode())}
+    files |= {f"{name}.gz": gzip.compress(text.encode()) for name, text in walk_tables().items()}
+    outcome = bench.upload("project", files)
+    assert not outcome.error and not outcome.notes
+    assert {item.label: item.detail for item in bench.items()} == {
+        "walk": "IMU, WiFi, pressure, 4 s",
+        "track": "30 rows, 29 s",
+        "truth": "30 rows, 29 s",
+    }
 
 
 def test_an_operations_messages_name_the_pages_items_and_fields(bench, monkeypatch):
