@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a folder of floor plans, or a file for each floor",
     )
     source.add_argument("--model", metavar="DIR", help="a trained venue")
-    place = "x,y,floor or a room's name or name@floor"
+    place = "x,y,floor, longitude,latitude,floor, a room's name, or name@floor"
     parser.add_argument("--from", dest="start", required=True, metavar="PLACE", help=place)
     parser.add_argument("--to", dest="end", required=True, metavar="PLACE", help="the same")
     parser.add_argument("--step_free", action="store_true", help="keep off stairs and escalators")

@@ -40,7 +40,9 @@ def route(
         step_free: Keep off stairs and escalators.
     """
     building = building_of_plans(plan_paths) if model_dir is None else building_of_model(model_dir)
-    found = Router(building.storeys).route(start, end, step_free)
+    found = Router(building.storeys).route(
+        building.in_metres(start), building.in_metres(end), step_free
+    )
     by = np.array(found.by, object)
     corners = Track(
         (found.distance_m / _WALKING_MPS + _LIFT_S * np.cumsum(by == "lift")).round(3),

@@ -20,16 +20,20 @@ from indoor_core.errors import InputError
 from indoor_core.geometry import projection
 from indoor_core.io.recordings.waypoints import read_waypoints
 from indoor_core.io.tables import TABLE_SUFFIXES, plain_name
+from indoor_core.notes import collect_notes
 from indoor_core.plans.readers import find_plans
 
 MAX_WAYPOINTS = 2000
-_PLACE = {"max_length": 300, "description": "`x,y,floor`, a room's `name`, or `name@floor`."}
+_PLACE = {
+    "max_length": 300,
+    "description": "`x,y,floor` in metres or degrees, `name` or `name@floor`.",
+}
 
 
 class _LoadedPlans(NamedTuple):
+    building: Building
     router: Router
     drawing: str  # The JSON that the pages draw from.
-    crs: str | None
 
 
 class _PlanFolder:
@@ -46,13 +50,13 @@ class _PlanFolder:
             return self._load(tuple((path, s.st_mtime_ns, s.st_size) for path, s in files))
 
     def _read(self, _state: object) -> _LoadedPlans:
-        storeys, crs = Building([])
+        building = Building([])
         if find_plans(self._folder):
-            storeys, crs = building_of_plans([self._folder])
+            building = building_of_plans([self._folder])
         elif self._venue:
-            storeys, crs = building_of_model(self._venue)
-        drawing = {"floors": list(map(_drawing, storeys))}
-        return _LoadedPlans(Router(storeys), json.dumps(drawing, separators=(",", ":")), crs)
+            building = building_of_model(self._venue)
+        drawing = json.dumps({"floors": [*map(_drawing, building.storeys)]}, separators=(",", ":"))
+        return _LoadedPlans(building, Router(building.storeys), drawing)
 
 
 def _drawing(storey: Storey) -> dict[str, Any]:
@@ -110,15 +114,18 @@ def router(services: Services) -> APIRouter:
         step_free: bool = False,
     ) -> dict[str, Any]:
         """The shortest walk between two places: its length, directions and corners."""
-        if not (finder := plans.current().router).storeys:
+        building, finder, _ = plans.current()
+        if not building.storeys:
             raise InputError("There are no floor plans. Put them in plans/ in the data folder.")
-        found = finder.route(start, end, step_free)
+        with collect_notes() as notes:
+            found = finder.route(building.in_metres(start), building.in_metres(end), step_free)
         numbers = np.c_[found.xy_m, found.distance_m].round(3).tolist()
         points = [
             {"x": x, "y": y, "floor": floor, "distance": distance, "by": by}
             for (x, y, distance), floor, by in zip(numbers, found.floor, found.by, strict=True)
         ]
-        return {"length": numbers[-1][2], "directions": found.directions(), "points": points}
+        length_m, directions = numbers[-1][2], found.directions()
+        return {"length": length_m, "directions": directions, "points": points, "notes": notes}
 
     @api.get("/test_routes")
     def test_routes() -> list[str]:
@@ -130,13 +137,13 @@ def router(services: Services) -> APIRouter:
         """The waypoints of one of those tables."""
         if (path := test_route_files().get(name)) is None:
             raise HTTPException(404, "There is no such test route.")
-        return _test_route(path, name, plans.current().crs)
+        return _test_route(path, name, plans.current().building.crs)
 
     @api.post("/test_routes")
     def read_test_route(table: Annotated[bytes, Body(media_type="text/csv")]) -> dict[str, Any]:
         """The waypoints of a table with `x, y [, floor]`. Nothing is stored."""
         with tempfile.TemporaryDirectory() as folder:
             (path := Path(folder, "route.csv")).write_bytes(table)
-            return _test_route(path, "The file", plans.current().crs)
+            return _test_route(path, "The file", plans.current().building.crs)
 
     return api

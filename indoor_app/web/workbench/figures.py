@@ -12,10 +12,9 @@ from shapely.plotting import patch_from_polygon
 from indoor_app.reports.page import plot_style
 from indoor_app.reports.plan_figures import save_figure
 from indoor_app.web.workbench import geometry
-from indoor_app.web.workbench.project import FieldError, Outcome, Project
+from indoor_app.web.workbench.project import FieldError, Outcome, Project, shows_on
 from indoor_app.web.workbench.results import CHARTS, read_comparison
 from indoor_app.web.workbench.shapes import Shape, shapes_of
-from indoor_core.floors import floors_between
 
 _MARKS = {
     "dots": {"marker": "o", "ms": 2.5, "mew": 0},
@@ -55,7 +54,7 @@ def _draw_map(ax: Any, project: Project, floor: str | None, view: Any) -> list[L
     state, handles = project.read(), []
     for item in state.of():
         shapes = shapes_of(project, item) if item.shown and item.bounds_deg else []
-        shapes = [s for s in shapes if not (floor and s.floor and floors_between(s.floor, floor))]
+        shapes = [shape for shape in shapes if shows_on(shape.floor, floor)]
         for style in dict.fromkeys(shape.style for shape in shapes):
             _draw(ax, [shape for shape in shapes if shape.style == style], item.colour)
         if shapes and item.kind != "plan":

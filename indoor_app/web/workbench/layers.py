@@ -10,12 +10,11 @@ import shapely
 
 from indoor_app.reports.page import COLOURS
 from indoor_app.web.workbench.geometry import geojson, to_degrees
-from indoor_app.web.workbench.project import MAX_ITEMS, TRACKS, Item, Project, State
+from indoor_app.web.workbench.project import MAX_ITEMS, TRACKS, Item, Project, State, shows_on
 from indoor_app.web.workbench.shapes import Shape, read_item_track, shapes_of
 from indoor_app.web.workbench.wording import counted, duration
 from indoor_core.errors import InputError
 from indoor_core.files import staged
-from indoor_core.floors import floors_between
 from indoor_core.io.recordings import read_recording
 from indoor_core.notes import collect_notes
 from indoor_core.track import Track
@@ -143,7 +142,7 @@ def _write_view(project: Project, state: State, item: Item, shapes: list[Shape])
     geometries = shapely.transform(geometries, lambda xy: to_degrees(state, xy).round(8))
     item.bounds_deg = shapely.total_bounds(geometries)[[1, 0, 3, 2]].tolist()
     spelling = {
-        floor: next((known for known in state.floors if not floors_between(known, floor)), floor)
+        floor: next((known for known in state.floors if shows_on(known, floor)), floor)
         for floor in {shape.floor for shape in shapes}
         if floor is not None
     }

@@ -22,6 +22,7 @@ from indoor_app.web.workbench.worker import report
 from indoor_core.errors import InputError
 from indoor_core.floors import bare_floor, floor_number
 from indoor_core.geometry import projection
+from indoor_core.geometry.coordinates import box_holds_degrees
 from indoor_core.io.recordings import side_tables
 from indoor_core.io.tables import TABLE_SUFFIXES, plain_name, read_table
 from indoor_core.io.tracks import points_of
@@ -218,8 +219,7 @@ def _load_plan(project: Project, path: Path, floor: str | None) -> list[Item]:
 
 def _load_drawings(project: Project, path: Path) -> list[Item]:
     shapes, properties = geometry.read_shapes(path)
-    points = shapely.get_coordinates(shapes)
-    if len(points) and projection.could_be_degrees(points) and np.ptp(points, axis=0).max() < 1:
+    if len(shapes) and box_holds_degrees(shapely.total_bounds(shapes).reshape(2, 2), path):
         lon_lat = geometry.parse_crs(projection.LON_LAT)
         shapes, crs = geometry.into_project(shapes, lon_lat, project.read().crs)
     else:

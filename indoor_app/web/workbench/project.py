@@ -16,6 +16,7 @@ import filelock
 from indoor_core.errors import InputError
 from indoor_core.files import read_json, write_json
 from indoor_core.floors import floor_order
+from indoor_core.labels import label_key
 from indoor_core.migrations.workbench import PROJECT_FORMAT, upgrade_project
 
 MAX_ITEMS = 300
@@ -42,6 +43,11 @@ ESTIMATES = ("fixes", "odometry", "fused", "tracked", "track")
 TRACKS = ("truth", *ESTIMATES)
 DRAWINGS = ("line", "polygon", "markers")
 ITEM_ID = re.compile(rf"({'|'.join(KINDS)})-[0-9a-f]{{6}}")
+
+
+def shows_on(own_floor: str | None, floor: str | None) -> bool:
+    """Whether what lies on one floor belongs on another. None stands for every floor."""
+    return own_floor is None or floor is None or label_key(own_floor) == label_key(floor)
 
 
 class FieldError(InputError):

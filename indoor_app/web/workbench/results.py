@@ -4,6 +4,7 @@ from typing import Any
 
 from indoor_app.web.workbench.project import Project
 from indoor_core.files import read_json
+from indoor_core.migrations.workbench import upgrade_comparison
 
 # A chart's key in each row of the comparison: its title, and those of x and y.
 CHARTS = {
@@ -13,14 +14,14 @@ CHARTS = {
 METRES = {"mean": "Mean", "median": "Median", "p75": "75%", "p95": "95%", "max": "Max"}
 METRES |= {"ate": "ATE", "rte": "RTE"}
 SHARES = {"point_in_polygon": "Right polygon", "floor_hit": "Right floor"}
-SHARES |= {"coverage95": "In 95% region"}
+SHARES |= {"coverage95": "In 95% region", "share_scored": "Truth scored"}
 
 
 def read_comparison(project: Project) -> dict[str, Any] | None:
     """The last comparison, without the scores that rest on an item that has since been removed."""
     if not (path := project.root / "comparison.json").is_file():
         return None
-    comparison = read_json(path)
+    comparison = upgrade_comparison(read_json(path))
     present = {item.id for item in project.read().of()}
     truth, *others = comparison["inputs"]
     plans = set(others) - {row["id"] for row in comparison["rows"]}

@@ -21,7 +21,7 @@ def results(comparison: Mapping[str, Any] | None) -> list[Any]:
         return [html.H2("Results"), html.P(text, className="muted")]
     rows = comparison["rows"]
     shares = {key: SHARES[key] for key in SHARES if any(key in row["scores"] for row in rows)}
-    titles = ["Track", *METRES.values(), *shares.values(), "Truth scored"]
+    titles = ["Track", *METRES.values(), *shares.values()]
     body = [html.Tr(_cells(row, list(shares))) for row in rows]
     table = [html.Thead(html.Tr([html.Th(title) for title in titles])), html.Tbody(body)]
     options: Any = {"displayModeBar": False, "responsive": True}
@@ -38,7 +38,6 @@ def results(comparison: Mapping[str, Any] | None) -> list[Any]:
 def _cells(row: Mapping[str, Any], shares: list[str]) -> list[Any]:
     scores = row["scores"]
     values = [(scores.get(key), ".2f") for key in METRES] + [(scores.get(k), ".0%") for k in shares]
-    values.append((scores["matched"] / scores["total"], ".0%"))
     texts = ["\N{EN DASH}" if value is None else format(value, style) for value, style in values]
     swatch = html.Span(className="swatch", style={"color": row["colour"]})
     return [html.Th([swatch, html.Span(row["label"])]), *map(html.Td, texts)]

@@ -17,7 +17,7 @@ import pytest
 import shapely
 
 import indoor_core
-from indoor_app.web.workbench import create_workbench, forms, geometry, inbox, layers
+from indoor_app.web.workbench import create_workbench, forms, geometry, inbox, layers, scoreboard
 from indoor_app.web.workbench.project import FieldError, Projects
 from indoor_app.web.workbench.results import read_comparison
 from indoor_app.web.workbench.worker import Job, Worker, run_step
@@ -171,11 +171,22 @@ def test_each_floor_is_scored_against_its_own_plan(bench):
     ids = {kind: [item.id for item in state.of(kind)] for kind in ("truth", "track", "plan")}
     given = {"truth": ids["truth"][0], "tracks": ids["track"], "plans": ids["plan"]}
     outcome = bench.step("comparison.compare", **given, align="auto", window=60)
-    assert outcome.field == "tracks" and outcome.error.startswith("late: No time")
+    assert outcome.field == "tracks" and outcome.error.startswith("late: ")
+    assert "no time in common" in outcome.error
     (row,) = read_comparison(bench.project)["rows"]
     assert (row["scores"]["point_in_polygon"], row["time"][1]) == (0.75, [2, 2, 2, 2])
     bench.step("editing.remove", item=row["id"])
     assert read_comparison(bench.project) is None
+
+
+def test_a_gap_is_not_scored_and_the_table_says_so(bench):
+    rows = LINE.splitlines(keepends=True)
+    bench.upload("truth", {"true.csv": LINE})
+    bench.upload("track", {"holed.csv": "".join(rows[:7] + rows[-6:])})
+    bench.form("compare")
+    table = scoreboard.results(read_comparison(bench.project))[2].children
+    (head,), (row,) = [table.children[0].children], table.children[1].children
+    assert (head.children[-1].children, row.children[-1].children) == ("Truth scored", "40%")
 
 
 def test_the_example_is_scored_against_its_true_path(bench):
