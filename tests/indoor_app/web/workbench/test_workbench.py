@@ -15,6 +15,7 @@ import pandas as pd
 import pyproj
 import pytest
 import shapely
+from workbooks import rows_of, xlsx
 
 import indoor_core
 from indoor_app.web.workbench import create_workbench, forms, geometry, inbox, layers, scoreboard
@@ -305,8 +306,10 @@ def test_many_files_give_one_note(bench):
 
 
 def test_spreadsheets_and_gzipped_tables_load_as_text_does(bench):
-    pd.read_csv(io.StringIO(LINE)).to_excel(sheet := io.BytesIO(), index=False)
-    files = {"truth.xlsx": sheet.getvalue(), "track.csv.gz": gzip.compress(LINE.encode())}
+    files = {
+        "truth.xlsx": xlsx({"Sheet": rows_of(LINE)}),
+        "track.csv.gz": gzip.compress(LINE.encode()),
+    }
     files |= {f"{name}.gz": gzip.compress(text.encode()) for name, text in walk_tables().items()}
     outcome = bench.upload("project", files)
     assert not outcome.error and not outcome.notes
