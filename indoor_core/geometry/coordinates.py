@@ -13,6 +13,7 @@ from indoor_core.notes import note
 
 _SITE_DEG = 0.1  # About 10 km: no site is wider in degrees, or narrower in metres.
 _TOWN_DEG = 0.5
+_NARROWEST_PLAN_M = 2.0
 _OPEN_SEA_DEG = 4.5  # No land is this near to longitude 0, latitude 0, where local frames begin.
 _FINEST_DEG = 1e-7  # A centimetre. Positions that differ by less are one position.
 _FASTEST_MPS = 100.0  # From one noisy fix to the next.
@@ -50,8 +51,7 @@ def holds_degrees(
     if not len(points):
         return False
     if projection.is_on_earth(points).mean() < 0.5:
-        if 0 < _width(points) < _SITE_DEG and projection.is_on_earth(points[:, ::-1]).all():
-            raise InputError(f"{source}: the latitudes are over 90. Swap longitude and latitude.")
+        _refuse_swapped(points, source)
         return False
     if _width(points) < _TOWN_DEG:
         return True
@@ -65,9 +65,15 @@ def holds_degrees(
 
 
 def box_holds_degrees(corners: Float64[np.ndarray, "2 2"], source: object) -> bool:
-    """`holds_degrees` for a drawing with these corners, in a format that is meant for degrees."""
-    middle = corners.mean(axis=0)  # A corner at (0, 0) would leave one point, and no width.
-    return holds_degrees(np.vstack([corners, middle]), source, geographic=True)
+    """`holds_degrees` for a drawing with these corners, which in metres would fit a room."""
+    _refuse_swapped(corners, source)
+    return bool(projection.is_on_earth(corners).all()) and _width(corners) <= _NARROWEST_PLAN_M
+
+
+def _refuse_swapped(points: Float64[np.ndarray, "point 2"], source: object) -> None:
+    fits_swapped = projection.is_on_earth(points[:, ::-1]) & ~projection.is_on_earth(points)
+    if fits_swapped.all() and 0 < _width(points) < _SITE_DEG:
+        raise InputError(f"{source}: the latitudes are over 90. Swap longitude and latitude.")
 
 
 def pass_for_degrees(

@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     import pyproj
 
 LON_LAT = "EPSG:4326"
-LON_NAMES, LAT_NAMES = ("longitude", "lon", "lng", "long"), ("latitude", "lat")
 EARTH_M_PER_DEG = 111_319.5  # Along the equator.
 
 

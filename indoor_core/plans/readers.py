@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import logging
 import re
 from pathlib import Path
 
@@ -17,14 +16,14 @@ from indoor_core.geometry.coordinates import box_holds_degrees
 from indoor_core.geometry.plane import as_complex
 from indoor_core.io.tables import read_table
 from indoor_core.io.tracks import points_of
+from indoor_core.notes import listed, note
 from indoor_core.plans.floor_plan import FloorPlan
 from indoor_core.plans.zones import ImagePlan, Kind, Plan, VectorPlan, Zone, kind_of
 
-_log = logging.getLogger(__name__)
 MAX_PIXELS = 80_000_000
 _MOST_MISS_SHARE = 0.1  # Of the farthest control point's distance from their middle.
 _FLOOR = {"type": "area"}
-_POINTS_SUFFIXES = (".points.csv", ".points.CSV")
+_POINTS_SUFFIXES = (".points.csv", ".points.CSV", ".points.xlsx", ".points.xls")
 _MEANT_AS_POINTS = re.compile(r"[ ._-]points(\.(csv|txt|xlsx))+$", re.I)
 _IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp")
 _PLAN_WORDS = re.compile(
@@ -109,7 +108,7 @@ def _is_plan(path: Path) -> bool:
     with contextlib.suppress(InputError, AttributeError, LookupError, TypeError):
         if any(kind_of(f["properties"] or {}) == Kind.WALL for f in read_json(path)["features"]):
             return True
-    _log.info("%s is not taken as a plan: it has only lines, and none of the type wall.", path)
+    note(f"{path} is not taken as a plan: it has only lines, and none of the type wall.")
     return False
 
 
@@ -130,5 +129,11 @@ def find_plans(folder: Path) -> dict[Path, list[str]]:
     used = {_points_file(path) for path in pictures if path in plans}
     for path in visible if len(used) < len(pictures) else ():
         if _MEANT_AS_POINTS.search(path.name) and path not in used:
-            _log.warning("%s places no picture. For F1.png, the name is F1.points.csv.", path)
+            note(f"{path} places no picture. For F1.png, the name is F1.points.csv.")
+    if unplaced := [path for path in pictures if path not in plans]:
+        names = listed(path.relative_to(folder) for path in unplaced)
+        note(
+            f"{folder}: pictures that are not used as plans, for lack of a table such as"
+            f" {unplaced[0].stem}.points.csv: {names}."
+        )
     return plans

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from indoor_core import InputError
-from indoor_core.geometry.coordinates import holds_degrees, point_in_building
+from indoor_core.geometry.coordinates import box_holds_degrees, holds_degrees, point_in_building
 
 RNG = np.random.default_rng(0)
 DESK_M, MUNICH_DEG = np.array([12, 7]), np.array([11.57, 48.14])
@@ -49,6 +49,11 @@ def test_metres_that_are_called_degrees_are_metres(points):
 def test_what_the_values_cannot_tell_is_a_message(points, message):
     with pytest.raises(InputError, match=message):
         holds_degrees(points, "a", geographic=True)
+
+
+def test_a_drawing_is_in_degrees_if_no_room_would_fit_it():
+    assert box_holds_degrees(np.array([(8.4, 53.4), (10.3, 54.0)]), "a city's border")
+    assert not box_holds_degrees(np.array([(0.0, 0), (4, 3)]), "a room")
 
 
 @pytest.mark.parametrize("point", [(500_000, 110.53), (9, 0.001), (0.001, 9)])

@@ -106,13 +106,14 @@ def test_a_picture_is_not_dropped_silently_over_the_name_of_its_points(tmp_path,
     assert "2_points.csv places no picture" in caplog.text
 
 
-def test_finds_plans_but_not_routes_or_unplaced_pictures(tmp_path):
+def test_finds_plans_but_not_routes_or_unplaced_pictures(tmp_path, caplog):
     box = (shapely.box(0, 0, 9, 9), {})
     write(tmp_path / "PlanEG.geojson", box)
     write(tmp_path / "F2" / "geojson_map.json", box)
     write(tmp_path / "route.geojson", (shapely.LineString([(0, 0), (1, 1)]), {}))
     Image.new("L", (4, 4)).save(tmp_path / "photo.png")
     assert [names[0] for names in find_plans(tmp_path).values()] == ["F2", "EG"]
+    assert "photo.points.csv: photo.png" in caplog.text
 
 
 def test_the_malls_basement_lies_under_its_other_floors(real_data):
