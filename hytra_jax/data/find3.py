@@ -11,8 +11,7 @@ import pandas as pd
 from hytra_jax.data.scans import Scans
 from hytra_jax.data.survey import Survey
 from indoor_core.errors import InputError
-from indoor_core.io.tables.cells import LARGEST
-from indoor_core.io.tables.table import decoded, unix_to_seconds
+from indoor_core.io.tables import LARGEST, decoded, unix_to_seconds
 
 MAX_BYTES = 1 << 30
 

@@ -1,36 +1,29 @@
 """Reading users' surveys and scans: wide tables, long tables and FIND3 logs."""
 
-import logging
 import re
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float64
+from jaxtyping import Int
 
 from hytra_jax.data.deduplicate import fresh_scans
 from hytra_jax.data.find3 import read_find3
-from hytra_jax.data.scans import (
-    DOUBTFUL_DBM,
-    FAINT_DBM,
-    Scans,
-    hears_doubtful,
-    is_foreign,
-    is_heard,
-)
+from hytra_jax.data.scans import Scans
+from hytra_jax.data.stray_positions import stray_scans
 from hytra_jax.data.survey import LEVELS, Survey, label_keys
-from hytra_jax.data.typed_surveys import carry_places, heads_blocks, typed_dbm
+from hytra_jax.data.typed_surveys import carry_places, heads_blocks, typed_dbm, typed_labels
+from hytra_jax.data.wide_surveys import holds_dbm, read_wide
 from indoor_core.addresses import mac_address
 from indoor_core.errors import InputError
 from indoor_core.files import PathLike
-from indoor_core.geometry import projection
+from indoor_core.io import positions
 from indoor_core.io.recordings import is_recording, read_recording
 from indoor_core.io.recordings.candidate import Candidate
 from indoor_core.io.recordings.scans import BSSID, RSS, SCAN, TIME
 from indoor_core.io.scan_rows import fill_down, group_readings
-from indoor_core.io.tables.table import Column, Table, read_table
-
-_log = logging.getLogger(__name__)
+from indoor_core.io.tables import TABLE_SUFFIXES, Column, Table, plain_name, read_table
+from indoor_core.notes import listed, merge_notes, note
 
 _TEXT = {
     "scan": SCAN,
@@ -41,28 +34,26 @@ _TEXT = {
     "user": ("user", "user_id", "username"),
 }
 _TEXT["room"] += ("label",)
-_TIME = (*TIME, "snapshot_timestamp", "date")
-_XY = [("x", "y"), ("pos_x", "pos_y"), ("ecoord", "ncoord"), ("easting", "northing")]
-_XY += [(f"x_{word}", f"y_{word}") for word in ("pos", "position", "coord", "coordinate")]
-_XY += [(f"{word}_x", f"{word}_y") for word in ("position", "coord", "true")]
+_TIME = (*TIME, "snapshot_timestamp", "first_seen", "date")
 _BSSID = (*BSSID, "access_point", "ap", "ap_id", "ap_mac", "mac_addr")
 # Columns that can be negative and so would pass for an access point.
-_OTHER = ["z", "pos_z", "height", "altitude", "elevation", "heading", "yaw", "temperature"]
-_OTHER += ("relative_position", "azimuth", "pitch", "roll", "orientation", "noise", *RSS)
-_AXIS = re.compile(r"(acc|gyr|mag|grav|rot|grid|map|pix|loc|ref|est).*[xyz]", re.IGNORECASE)
-_MISSING_LABELS = ("na", "n/a", "#n/a", "nan", "null")
-# A surveyed site is far narrower than this in degrees, and far wider in metres.
-_WIDEST_DEG = 0.5
-_WIDEST_STEP_DEG = 0.002  # The same for neighbouring spots, should there be several sites.
-_LOUDEST_DBM = -10.0
-_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson")
+_OTHER = (*positions.HEIGHT, "heading", "yaw", "azimuth", "pitch", "roll", "orientation")
+_OTHER += ("relative_position", "temperature", "noise", *RSS)
+_LOG_SUFFIXES = (".json", ".jsonl", ".ndjson")
+_SUFFIXES = (*TABLE_SUFFIXES, *_LOG_SUFFIXES)
 
 
 def survey_files(folder: Path) -> list[Path]:
-    """The tables and logs directly in a folder."""
-    files = [file for file in sorted(folder.glob("[!.]*")) if file.suffix.lower() in _SUFFIXES]
+    """The tables and logs directly in a folder. Of a sheet and its export as CSV, the export."""
+    entries = sorted(folder.glob("[!.~]*"))
+    exports = [file for file in entries if file.suffix.lower() == ".csv"]
+    originals = {file.stem + end for file in exports for end in (".xlsx", ".xls", ".csv.gz")}
+    files = [file for file in entries if plain_name(file).suffix.lower() in _SUFFIXES]
+    files = [file for file in files if file.name not in originals]
     if not files:
         raise InputError(f"{folder} holds no survey: no file ends in {', '.join(_SUFFIXES)}.")
+    if others := [entry.name for entry in entries if entry not in files]:
+        note(f"{folder}: not read as part of the survey: {listed(others)}.")
     return files
 
 
@@ -70,8 +61,9 @@ def read_survey(path: PathLike) -> Survey:
     """Reads scans, with whatever labels they have, from a file or from every table in a folder."""
     path = Path(path)
     if path.is_dir():
-        return Survey.concatenate([read_survey(file) for file in survey_files(path)])
-    if path.suffix.lower().startswith((".json", ".ndjson")) or _holds_json(path):
+        with merge_notes():
+            return Survey.concatenate([read_survey(file) for file in survey_files(path)])
+    if plain_name(path).suffix.lower() in _LOG_SUFFIXES or _holds_json(path):
         return read_find3(path)
     try:
         return survey_from_table(read_table(path))
@@ -106,12 +98,19 @@ def survey_from_table(table: Table) -> Survey:
     if not all(isinstance(column, str) for column in table.columns):
         raise InputError(f"{table.name} needs a header row that names the access points.")
     # A wide table may also note the access point that the phone was connected to.
-    wide = any(map(mac_address, table.columns))
-    if wide or (table.find(*_BSSID) is None and table.find("rssi", "rss", "ssid") is None):
+    is_wide = any(map(mac_address, table.columns))
+    if is_wide or (table.find(*_BSSID) is None and table.find("rssi", "rss", "ssid") is None):
         labels, used, crs = _read_labels(table, None)
-        return Survey(_read_wide(table, used), carry_places(labels, table.name), crs)
+        scans, access_points = read_wide(table, _possible_access_points(table))
+        table.note_unused([*used, *access_points])
+        return _checked(Survey(scans, labels, crs), table, np.arange(len(table)))
+    return _read_long(table)
+
+
+def _read_long(table: Table) -> Survey:
     bssid, rss = table.require(*_BSSID), table.require(*RSS)
-    labels, _, crs = _read_labels(table, rss)
+    labels, used, crs = _read_labels(table, rss)
+    table.note_unused([*used, bssid, rss])
     (access_point, names), rss_dbm = pd.factorize(table.labels(bssid)), typed_dbm(table, rss)
     if (rss_dbm < 0).any() and not len(names):
         raise table.error(int((rss_dbm < 0).argmax()), bssid, "no reading names its access point")
@@ -127,135 +126,53 @@ def survey_from_table(table: Table) -> Survey:
     first_rows = np.unique(scan, return_index=True)[1]
     scans = Scans.from_readings(len(first_rows), names, scan, access_point, rss_dbm, table.name)
     labels = labels.iloc[first_rows].reset_index(drop=True)
-    return Survey(scans, carry_places(labels, table.name), crs)
+    return _checked(Survey(scans, labels, crs), table, first_rows)
 
 
-def _text(table: Table, column: Column) -> pd.Series:
-    """A column's labels, without the words that R, NumPy and spreadsheets write for none."""
-    codes, distinct = pd.factorize(table.labels(column))
-    kept = [None if label.lower() in _MISSING_LABELS else label for label in distinct]
-    return pd.Series(np.array([*kept, None], object)[codes], dtype=object)
+def _possible_access_points(table: Table) -> list[Column]:
+    """The columns whose names do not say that they are something else."""
+    taken = {*map(table.find, _TIME + _OTHER)}
+    taken.update(*(_label_columns(table, name, None) for name in _TEXT))
+    taken.update(*((pair.east, pair.north) for pair in positions.position_columns(table)))
+    return [column for column in table.columns if column not in taken]
 
 
-def _has_values(table: Table, column: Column) -> bool:
-    try:
-        return not np.isnan(table.numbers(column)).all()
-    except InputError:
-        return True
+def _label_columns(table: Table, name: str, rss: Column | None) -> list[Column]:
+    # Android calls the signal strength "level", and surveyors call the floor that.
+    named = [column for column in map(table.find, _TEXT[name]) if column and column != rss]
+    return named if rss else [column for column in named if not holds_dbm(table, column)]
 
 
-def _read_labels(table: Table, rss: Column | None) -> tuple[pd.DataFrame, set, str | None]:
-    labels = pd.DataFrame(index=pd.RangeIndex(len(table)))
-    used: set[Column | None] = set()
-    for name, aliases in _TEXT.items():
-        # Android calls the signal strength "level", and surveyors call the floor that.
-        found = [column for column in map(table.find, aliases) if column not in (None, rss)]
-        if found:
-            labels[name] = _text(table, found[0])
-            used.update(found)
+def _read_labels(table: Table, rss: Column | None) -> tuple[pd.DataFrame, list[Column], str | None]:
+    """Each row's labels, the columns that they came from, and the projection of x and y."""
+    labels, used = pd.DataFrame(index=pd.RangeIndex(len(table))), []
+    for name in _TEXT:
+        if found := _label_columns(table, name, rss):
+            labels[name] = typed_labels(table, found[0], is_name=name != "floor")
+            used.append(found[0])
     if (time := table.find(*_TIME)) is not None:
         labels["time"] = table.times_s(time, time_of_day=True)
-    lon_lat = [table.find(*projection.LON_NAMES), table.find(*projection.LAT_NAMES)]
-    pairs = [[table.find(x), table.find(y)] for x, y in _XY] + [lon_lat]
-    used.update(map(table.find, [*_TIME, *_OTHER]), *pairs)
-    given = [pair for pair in pairs if any(c and _has_values(table, c) for c in pair)]
-    if not given:
+        used.append(time)
+    if (columns := positions.filled_position_columns(table)) is None:
         return labels, used, None
-    columns = next((pair for pair in given if None not in pair), given[0])
-    if None in columns:
-        raise InputError(f"{table.name} has only one coordinate. Give both x and y, or neither.")
-    xy = np.column_stack([table.lengths_m(column) for column in columns if column is not None])
-    if (half := np.flatnonzero(np.isnan(xy).sum(axis=1) == 1)).size:
-        raise table.error(half[0], None, "one coordinate is empty. Give both or neither")
-    placed, crs = ~np.isnan(xy[:, 0]), None
-    fixed = placed & xy.any(axis=1)  # Phones write 0, 0 until they have a fix.
-    # Some tables call metres longitude and latitude, so the values decide.
-    if columns is lon_lat and _in_degrees(xy[fixed]):
-        crs = projection.utm_crs(xy[fixed])
-        xy[fixed], xy[~fixed] = projection.reproject(xy[fixed], projection.LON_LAT, crs), np.nan
-    elif placed.any() and 0 < (extent := np.ptp(xy[placed], axis=0).max()) < _WIDEST_DEG / 20:
-        raise InputError(
-            f"{table.name}: x and y span only {extent:.2g}, so they are not metres. If they"
-            " are degrees, call the columns longitude and latitude."
+    pair = [columns.east, columns.north]
+    no_east, no_north = (np.isnan(table.lengths_m(column)) for column in pair)
+    if (half := no_east != no_north).any():
+        raise table.error(int(half.argmax()), None, "one coordinate is empty. Give both or neither")
+    xy_m, crs = positions.read_positions(table, columns)
+    if not no_east.all():
+        labels["x"], labels["y"] = xy_m.T
+    return labels, [*used, *pair], crs
+
+
+def _checked(survey: Survey, table: Table, rows: Int[np.ndarray, " scan"]) -> Survey:
+    """Fills in the places that are written once, and takes out the positions that cannot be."""
+    survey = Survey(survey.scans, carry_places(survey.labels, table.name), survey.crs)
+    if (stray := stray_scans(survey.xy_m, survey.scans)).any():
+        survey.labels.loc[stray, ["x", "y"]] = np.nan
+        lines = listed((f"line {line}" for line in table.lines[rows[stray]]), most=20)
+        note(
+            f"{table.name}, {lines}: the position is left out, since it is far from the other"
+            " scans that hear the same access points. Look for a slip or swapped coordinates."
         )
-    labels["x"], labels["y"] = xy.T
-    return labels, used, crs
-
-
-def _in_degrees(points: Float64[np.ndarray, "point 2"]) -> bool:
-    if not len(points) or not projection.could_be_degrees(points):
-        return False
-    if np.ptp(points, axis=0).max() < _WIDEST_DEG:
-        return True
-    steps = np.abs(np.diff(np.unique(points, axis=0), axis=0)).max(axis=1)
-    return bool(np.median(steps) < _WIDEST_STEP_DEG)
-
-
-def _is_other_quantity(column: Column, values: Float64[np.ndarray, " row"]) -> bool:
-    """Whether a column with negative numbers is a sensor or a label, which would leak."""
-    if mac_address(column):
-        return False
-    positive = values[is_foreign(values)]
-    return (
-        bool(_AXIS.fullmatch(str(column)))
-        or bool(values.any() and (np.abs(values) < -_LOUDEST_DBM).all())
-        or (len(np.unique(positive)) > 2 and len(positive) > is_heard(values).sum() / 4)
-    )
-
-
-def _without_placeholder(rss_dbm: Float64[np.ndarray, " cell"]) -> Float64[np.ndarray, " cell"]:
-    """In a table with no gap, a faint value that fills the most cells by far is "not heard"."""
-    distinct, counts = np.unique(rss_dbm, return_counts=True)
-    if distinct[0] > FAINT_DBM or counts[0] < 3 * counts[1:].max(initial=1):
-        return rss_dbm
-    return np.where(rss_dbm == distinct[0], np.nan, rss_dbm)
-
-
-def _read_wide(table: Table, used: set) -> Scans:
-    names, rows, values, skipped, positive = [], [], [], [], False
-    doubtful = []  # A bit a cell, since -100 may fill the whole table.
-    doubts = np.zeros(len(table), int)
-    for column in table.columns:
-        if column in used:
-            continue
-        try:
-            rss_dbm = typed_dbm(table, column)
-        except InputError:
-            # One mistyped reading must not silently cost an access point, but notes are welcome.
-            cells = pd.Series(table.labels(column)).dropna()
-            if cells.str.fullmatch(r"[-\u2212\u2013]\s*\d{2,3}([.,]\d+)?\s*\w*").any():
-                raise
-            skipped.append(column)
-            continue
-        heard, foreign = is_heard(rss_dbm), is_foreign(rss_dbm)
-        if foreign.any() and not heard.any():
-            skipped.append(column)
-            positive = True
-            continue
-        if _is_other_quantity(column, rss_dbm):
-            skipped.append(column)
-            continue
-        names.append(column)
-        rows.append(np.flatnonzero(heard | foreign))
-        values.append(rss_dbm[rows[-1]])
-        doubtful.append(np.packbits(rss_dbm == DOUBTFUL_DBM))
-        doubts += rss_dbm == DOUBTFUL_DBM
-    if not names or (positive and not any(map(len, rows))):
-        problem = "only positive values" if positive else "no column of signal strengths"
-        raise InputError(
-            f"{table.name} has {problem}. Give a column of dBm, such as -61, for each access"
-            " point, or the columns bssid and rssi."
-        )
-    if skipped:
-        shown = ", ".join(str(name)[:30] for name in skipped[:8]) + ", ..." * (len(skipped) > 8)
-        _log.info("%s: these columns hold no dBm and are not used: %s.", table.name, shown)
-    real = np.packbits(hears_doubtful(np.concatenate(rows), np.concatenate(values), doubts))
-    rows += [np.flatnonzero(np.unpackbits(cells & real)) for cells in doubtful]
-    values += [np.full(len(row), DOUBTFUL_DBM) for row in rows[len(names) :]]
-    access_point = np.repeat(np.tile(np.arange(len(names)), 2), [len(row) for row in rows])
-    rss_dbm = np.concatenate(values)
-    if len(rss_dbm) == len(table) * len(names) > 0:
-        rss_dbm = _without_placeholder(rss_dbm)
-    return Scans.from_readings(
-        len(table), names, np.concatenate(rows), access_point, rss_dbm, table.name
-    )
+    return survey

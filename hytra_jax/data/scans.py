@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -108,7 +108,7 @@ class Scans:
     def from_readings(
         cls,
         count: int,
-        names: Sequence[object],
+        names: Collection[object],
         scan: Int[np.ndarray, " reading"],
         access_point: Int[np.ndarray, " reading"],
         rss_dbm: Float[np.ndarray, " reading"],

@@ -1,7 +1,6 @@
 """The habits of people who type a survey by hand: units in cells, and a room named only once."""
 
 import difflib
-import logging
 import re
 
 import numpy as np
@@ -10,11 +9,12 @@ from jaxtyping import Bool, Float64
 
 from hytra_jax.data.survey import LEVELS, Survey, label_keys
 from indoor_core.errors import InputError
-from indoor_core.io.tables.table import Column, Table
+from indoor_core.io.tables import Column, Table
+from indoor_core.notes import listed, note
 
-_log = logging.getLogger(__name__)
-_READING = re.compile(r"([-\u2212\u2013]?)\s*(\d+)(?:[.,](\d\d?))?\s*(?:dbm?)?")
+_READING = re.compile(r"(?P<minus>[-\u2212\u2013]?)\s*(?P<size>\d+([.,]\d\d?)?)\s*(dbm?)?")
 _NOT_HEARD = re.compile(r"[-\u2013\u2014?x/]+|#?n/?a|nan|null|none|not heard|no signal")
+_NO_VALUE = ("na", "n/a", "#n/a", "nan", "null")  # As R, NumPy and spreadsheets write it.
 _FEWEST_GAPS = 3  # Fewer show no habit.
 _MOST_ROOMS_COMPARED = 300
 
@@ -28,11 +28,27 @@ def typed_dbm(table: Table, column: Column) -> Float64[np.ndarray, " row"]:
     rss_dbm = np.full(len(cells) + 1, np.nan)
     for index, cell in enumerate(cells):
         if match := _READING.fullmatch(cell.lower()):
-            rss_dbm[index] = float(f"{'-' * bool(match[1])}{match[2]}.{match[3] or 0}")
+            size_db = float(match["size"].replace(",", "."))
+            rss_dbm[index] = -size_db if match["minus"] else size_db
         elif not _NOT_HEARD.fullmatch(cell.lower()):
             row = int((codes == index).argmax())
             raise table.error(row, column, f"{cell[:40]!r} is not a signal strength, such as -61")
     return rss_dbm[codes]
+
+
+def typed_labels(table: Table, column: Column, *, is_name: bool) -> pd.Series:
+    """A column's labels, with None where a word such as `NA` stands for no value.
+
+    As a name, such as a room's, it does so only if other columns of the table have it too.
+    """
+    labels = pd.Series(table.labels(column), dtype=object)
+    words = {label for label in labels.dropna().unique() if label.lower() in _NO_VALUE}
+    if words and is_name:
+        others = (table.labels(other) for other in table.columns if other != column)
+        words &= {"#N/A"}.union(*others)
+    if words:
+        note(f"{table.name}: {listed(sorted(words))} in the column {column!r} is read as no label.")
+    return labels.where(~labels.isin(words), None)
 
 
 def heads_blocks(named: Bool[np.ndarray, " row"]) -> bool:
@@ -60,7 +76,7 @@ def carry_places(labels: pd.DataFrame, name: str) -> pd.DataFrame:
             unlabelled = ~finer & finer.any()
             filled[level] = filled[level].where(unlabelled, filled[level].ffill())
     if count := (filled.notna() & labels.isna()).any(axis=1).sum():
-        _log.info("%s: %d scans take the place that is written above them.", name, count)
+        note(f"{name}: {count} scans take the place that is written above them.")
     return filled
 
 
@@ -71,4 +87,4 @@ def warn_of_misspelt_rooms(survey: Survey) -> None:
     for lone in counts.index[counts == 1][:_MOST_ROOMS_COMPARED]:
         for close in difflib.get_close_matches(lone, usual, n=1, cutoff=0.8):
             if re.findall(r"\d+", lone) == re.findall(r"\d+", close):
-                _log.warning("The room %r has one scan. Is it a slip for %r?", lone, close)
+                note(f"The room {lone!r} has one scan. Is it a slip for {close!r}?")

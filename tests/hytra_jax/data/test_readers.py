@@ -1,12 +1,15 @@
+import gzip
 import json
 
 import numpy as np
 import pandas as pd
 import pytest
+from workbooks import rows_of, xlsx
 
 from hytra_jax import Scans, read_survey
 from hytra_jax.data.typed_surveys import warn_of_misspelt_rooms
 from indoor_core import InputError, read_recording
+from indoor_core.notes import collect_notes
 
 A, B, C = "aa:00:00:00:00:01", "aa:00:00:00:00:02", "aa:00:00:00:00:03"
 SCANS = [{A: -50, B: -71.5}, {B: -60, C: -80}, {A: -90}]
@@ -278,3 +281,46 @@ def test_a_slip_in_a_rooms_name_is_pointed_out(read, caplog):
     rooms = ["Kitchen", "Kitchen", "Kitchn", "Office 11", "Office 11", "Office 12"]
     warn_of_misspelt_rooms(read(f"room,{A}\n" + "".join(f"{room},-50\n" for room in rooms)))
     assert caplog.messages == ["The room 'kitchn' has one scan. Is it a slip for 'kitchen'?"]
+
+
+def test_names_are_kept_as_typed_and_matched_in_any_spelling(read):
+    names = ["AccessPointX", "Local_Library", "Phone", "Refectory"]
+    scans = read(f"room,{','.join(names)},2:A:0:0:0:1,magX\nhall,-50,-60,-70,-80,-85,-40\n").scans
+    assert scans.access_points == ("02:0a:00:00:00:01", *names)
+    known = scans.known_to({"refectory": 0, "020A.0000.0001": 1})
+    assert (known.access_point.tolist(), known.rss_dbm.tolist()) == ([0, 1], [-80, -85])
+    assert Scans.from_dicts([{"Lab": -50}, {"LAB": -60}]).access_points == ("Lab",)
+
+
+def test_na_is_a_room_unless_the_table_writes_it_for_no_value(read):
+    assert list(read(f"room,{A},{B}\nNA,-50,\nNB,-60,-70\n").labels["room"]) == ["NA", "NB"]
+    assert list(read(f"room,{A},{B}\nNA,-50,NA\nNB,-60,-70\n").labels["room"]) == [None, "NB"]
+
+
+def test_a_wigle_log_is_a_survey_of_its_wifi_rows(read):
+    rows = [
+        f"{name},net,2025-05-06 09:00:{4 * number:02},{dbm},{48.1 + number * 1e-4},11.5,WIFI\n"
+        for number, scan in enumerate(SCANS)
+        for name, dbm in scan.items()
+    ]
+    survey = read(
+        "WigleWifi-1.6,appRelease=2.8,model=m\n"
+        "MAC,SSID,FirstSeen,RSSI,CurrentLatitude,CurrentLongitude,Type\n" + "".join(rows)
+    )
+    assert as_dicts(survey.scans) == SCANS
+    np.testing.assert_allclose(np.diff(survey.labels["time"]), 4)
+    np.testing.assert_allclose(np.hypot(*np.diff(survey.xy_m, axis=0).T), 11.12, atol=0.01)
+
+
+def test_a_folder_takes_sheets_and_packed_files_and_names_what_it_passes_over(tmp_path):
+    table = pd.DataFrame(SCANS).assign(room="hall", remark="wet")
+    for name in ("a.xlsx", "b.xlsx"):
+        (tmp_path / name).write_bytes(xlsx({"Survey": rows_of(table.to_csv(index=False))}))
+    table.to_csv(tmp_path / "b.csv", index=False)
+    table.to_csv(tmp_path / "c.csv.gz", index=False)
+    log = "\n".join(json.dumps({"l": "hall", "s": {"wifi": scan}}) for scan in SCANS)
+    (tmp_path / "d.jsonl.gz").write_bytes(gzip.compress(log.encode()))
+    (tmp_path / "photo.jpg").touch()
+    with collect_notes() as notes:
+        assert as_dicts(read_survey(tmp_path).scans) == SCANS * 4
+    assert notes[0].endswith("b.xlsx, photo.jpg.") and "'remark'" in notes[1]
