@@ -11,9 +11,9 @@ import flask
 from dash import ALL, ClientsideFunction, Input, Output, State
 
 from indoor_app.web.workbench import forms, layout, panels
+from indoor_app.web.workbench.endpoints import endpoints
 from indoor_app.web.workbench.project import Projects
 from indoor_app.web.workbench.results import read_comparison
-from indoor_app.web.workbench.routes import routes
 from indoor_app.web.workbench.worker import Job, Worker
 from indoor_core.errors import InputError
 
@@ -31,7 +31,7 @@ def create_workbench(data_dir: Path, model_dir: Path | None) -> flask.Flask:
         add_log_handler=False,
     )
     app.layout = functools.partial(layout.page, projects, worker, model_dir is not None)
-    app.server.register_blueprint(routes(projects, worker, model_dir and model_dir.resolve()))
+    app.server.register_blueprint(endpoints(projects, worker, model_dir and model_dir.resolve()))
     app.server.before_request(_refuse_other_pages)
     _add_script_callbacks(app)
     _add_callbacks(app, projects, worker)

@@ -17,7 +17,6 @@ import shapely
 
 import indoor_core
 from indoor_app.web.workbench import geometry
-from indoor_app.web.workbench.inbox import safe_name
 from indoor_app.web.workbench.project import (
     DRAWINGS,
     TRACKS,
@@ -27,6 +26,7 @@ from indoor_app.web.workbench.project import (
 )
 from indoor_app.web.workbench.results import read_comparison
 from indoor_app.web.workbench.shapes import read_item_track
+from indoor_app.web.workbench.unpacking import safe_name
 from indoor_app.web.workbench.wording import counted
 from indoor_app.web.workbench.worker import report
 from indoor_core.errors import InputError

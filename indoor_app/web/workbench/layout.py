@@ -7,7 +7,7 @@ import dash_leaflet as dl
 from dash import dcc, html
 
 from indoor_app.web import topbar
-from indoor_app.web.workbench import forms, inbox, panels
+from indoor_app.web.workbench import forms, panels, unpacking
 from indoor_app.web.workbench.forms import FORMS, Field
 from indoor_app.web.workbench.panels import STEPS, button
 from indoor_app.web.workbench.project import Projects, State
@@ -25,7 +25,7 @@ def page(projects: Projects, worker: Worker, has_model: bool) -> html.Div:
     state = project.read()
     done = panels.progress(state, read_comparison(project))
     first = next(step for step in STEPS if not done[step])
-    session = {"project": project_id, "most_bytes": inbox.MAX_UPLOAD_BYTES}
+    session = {"project": project_id, "most_bytes": unpacking.MAX_UPLOAD_BYTES}
     jobs = [[job.id, job.form] for job in worker.unfinished(project) if job.form]
     seen = [item.id for item in state.of() if item.complete]
     bodies = _bodies(state, has_model)

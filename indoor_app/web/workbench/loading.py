@@ -11,7 +11,7 @@ import numpy as np
 import shapely
 
 import indoor_core
-from indoor_app.web.workbench import geometry, inbox, layers
+from indoor_app.web.workbench import geometry, layers, unpacking
 from indoor_app.web.workbench.project import SITE_DEG, Item, Outcome, Project, State
 from indoor_app.web.workbench.recordings import load_recording, load_side_table, recording_name
 from indoor_app.web.workbench.restoring import find_exports, restore
@@ -48,7 +48,7 @@ def upload(project: Project, kind: str, folder: str, floor: str = "") -> Outcome
     """Loads what was dropped on one field. A bad file does not keep the good ones out."""
     root, before = Path(folder), {item.id for item in project.read().items}
     report("Unpacking")
-    errors = inbox.unpack(root)
+    errors = unpacking.unpack(root)
     with collect_notes():  # Each search names what it passes over, which another may take.
         work = list(_assign_loaders(root, kind, floor.strip()))
     if not (work or errors):

@@ -18,7 +18,14 @@ import shapely
 from workbooks import rows_of, xlsx
 
 import indoor_core
-from indoor_app.web.workbench import create_workbench, forms, geometry, inbox, layers, scoreboard
+from indoor_app.web.workbench import (
+    create_workbench,
+    forms,
+    geometry,
+    layers,
+    scoreboard,
+    unpacking,
+)
 from indoor_app.web.workbench.project import FieldError, Projects
 from indoor_app.web.workbench.results import read_comparison
 from indoor_app.web.workbench.worker import Job, Worker, run_step
@@ -54,7 +61,7 @@ class Bench:
         folder = self.root / f"{self.project.root.name}-{self.uploads}" / "upload"
         for name, content in files.items():
             content = content.encode() if isinstance(content, str) else content
-            inbox.place(folder, name).write_bytes(content)
+            unpacking.place(folder, name).write_bytes(content)
         return self.step("loading.upload", kind=kind, folder=str(folder), **arguments)
 
     def draw(self, tool, xy_m):
@@ -422,8 +429,8 @@ def test_the_web_apps_demo_loads_as_it_is(bench, real_data, hytra):
     ids=lambda value: value if isinstance(value, str) and "." in value[-8:] else "",
 )
 def test_a_bad_file_is_named_and_costs_nothing(bench, monkeypatch, kind, name, content, words):
-    monkeypatch.setattr(inbox, "MAX_UNZIPPED_BYTES", 10_000)
-    monkeypatch.setattr(inbox, "MAX_FILES", 10)
+    monkeypatch.setattr(unpacking, "MAX_UNZIPPED_BYTES", 10_000)
+    monkeypatch.setattr(unpacking, "MAX_FILES", 10)
     bench.upload("truth", {"good.csv": LINE})
     before = bench.project.read(), sorted(bench.project.root.rglob("*"))
     outcome = bench.upload(kind, {name: content})
@@ -467,7 +474,7 @@ def test_the_form_offers_every_flag_of_simulate(capsys):
 
 
 def test_an_upload_past_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(inbox, "MAX_UPLOAD_BYTES", 1000)
+    monkeypatch.setattr(unpacking, "MAX_UPLOAD_BYTES", 1000)
     client = create_workbench(tmp_path, None).test_client()
     project = client.post("/workbench/projects", json={}).json["project"]
     files = {"files": (io.BytesIO(b"0" * 2000), "track.csv")}

@@ -10,7 +10,7 @@ import flask
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import RequestEntityTooLarge
 
-from indoor_app.web.workbench import forms, inbox
+from indoor_app.web.workbench import forms, unpacking
 from indoor_app.web.workbench.project import Outcome, Projects
 from indoor_app.web.workbench.worker import Job, Worker
 from indoor_core.errors import InputError
@@ -37,7 +37,7 @@ def _status(job: Job) -> dict[str, Any]:
     }
 
 
-def routes(projects: Projects, worker: Worker, model_dir: Path | None) -> flask.Blueprint:
+def endpoints(projects: Projects, worker: Worker, model_dir: Path | None) -> flask.Blueprint:
     """A user's mistake is an answer like any other: an outcome with an error."""
     api = flask.Blueprint("workbench", __name__, url_prefix="/workbench")
     incoming = projects.root / "incoming"
@@ -50,7 +50,7 @@ def routes(projects: Projects, worker: Worker, model_dir: Path | None) -> flask.
 
     @api.errorhandler(RequestEntityTooLarge)
     def too_large(_: RequestEntityTooLarge) -> ResponseReturnValue:
-        limits = f"{inbox.MAX_FILES:,} files and {inbox.MAX_UPLOAD_BYTES >> 20} MiB"
+        limits = f"{unpacking.MAX_FILES:,} files and {unpacking.MAX_UPLOAD_BYTES >> 20} MiB"
         return {"outcome": Outcome(error=f"An upload may hold {limits}.")._asdict()}, 413
 
     @api.post("/projects")
@@ -72,13 +72,16 @@ def routes(projects: Projects, worker: Worker, model_dir: Path | None) -> flask.
         project, request = projects[project_id], flask.request
         if kind not in forms.UPLOADS:
             flask.abort(404)
-        request.max_content_length, request.max_form_parts = inbox.MAX_UPLOAD_BYTES, inbox.MAX_FILES
+        request.max_content_length, request.max_form_parts = (
+            unpacking.MAX_UPLOAD_BYTES,
+            unpacking.MAX_FILES,
+        )
         incoming.mkdir(exist_ok=True)
         scratch = Path(tempfile.mkdtemp(dir=incoming))
         try:
             (folder := scratch / "upload").mkdir()
             for file in request.files.getlist("files"):
-                if path := inbox.place(folder, file.filename or ""):
+                if path := unpacking.place(folder, file.filename or ""):
                     file.save(path)
             given = {"kind": kind, "folder": str(folder), "floor": request.args.get("floor", "")}
             job = Job("loading.upload", project, given, f"upload-{kind}", scratch)
