@@ -20,7 +20,7 @@ from indoor_core.files import staged
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
 # Matplotlib's own font lacks Chinese and Japanese, and it warns of each named font that is absent.
 _CJK_FONTS = {"Noto Sans CJK JP", "WenQuanYi Micro Hei", "Microsoft YaHei", "Hiragino Sans GB"}
-_STYLE = {
+_STYLE: Any = {
     "axes.prop_cycle": f"cycler(color={COLOURS})",
     "axes.spines.right": False,
     "axes.spines.top": False,

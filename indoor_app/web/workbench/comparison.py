@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 
 from indoor_app.operations.notes import returns_notes
-from indoor_app.web.workbench.project import FieldError, Item, Outcome, Project, shows_on
+from indoor_app.web.workbench.outcome import FieldError, Outcome
+from indoor_app.web.workbench.project import Project
 from indoor_app.web.workbench.shapes import read_item_track
+from indoor_app.web.workbench.state import Item, shows_on
 from indoor_app.web.workbench.wording import counted
 from indoor_app.web.workbench.worker import report
 from indoor_core.errors import InputError

@@ -7,7 +7,9 @@ import shapely
 
 from indoor_app.demo import simulated_site
 from indoor_app.web.workbench import geometry, layers
-from indoor_app.web.workbench.project import LONGEST_LABEL, FieldError, Outcome, Project
+from indoor_app.web.workbench.outcome import FieldError, Outcome
+from indoor_app.web.workbench.project import Project
+from indoor_app.web.workbench.state import LONGEST_LABEL
 from indoor_app.web.workbench.storing import (
     add_drawing,
     add_plan,

@@ -11,7 +11,8 @@ from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import RequestEntityTooLarge
 
 from indoor_app.web.workbench import forms, unpacking
-from indoor_app.web.workbench.project import Outcome, Projects
+from indoor_app.web.workbench.outcome import Outcome
+from indoor_app.web.workbench.project import Projects
 from indoor_app.web.workbench.worker import Job, Worker
 from indoor_core.errors import InputError
 
@@ -84,7 +85,7 @@ def endpoints(projects: Projects, worker: Worker, model_dir: Path | None) -> fla
                 if path := unpacking.place(folder, file.filename or ""):
                     file.save(path)
             given = {"kind": kind, "folder": str(folder), "floor": request.args.get("floor", "")}
-            job = Job("loading.upload", project, given, f"upload-{kind}", scratch)
+            job = Job("uploads.upload", project, given, f"upload-{kind}", scratch)
             return _status(worker.submit(job))
         except BaseException:
             shutil.rmtree(scratch)

@@ -17,15 +17,11 @@ import shapely
 
 import indoor_core
 from indoor_app.web.workbench import geometry
-from indoor_app.web.workbench.project import (
-    DRAWINGS,
-    TRACKS,
-    Outcome,
-    Project,
-    State,
-)
+from indoor_app.web.workbench.outcome import Outcome
+from indoor_app.web.workbench.project import Project
 from indoor_app.web.workbench.results import read_comparison
 from indoor_app.web.workbench.shapes import read_item_track
+from indoor_app.web.workbench.state import DRAWINGS, TRACKS, State
 from indoor_app.web.workbench.unpacking import safe_name
 from indoor_app.web.workbench.wording import counted
 from indoor_app.web.workbench.worker import report

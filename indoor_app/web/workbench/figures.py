@@ -12,9 +12,11 @@ from shapely.plotting import patch_from_polygon
 from indoor_app.reports.page import plot_style
 from indoor_app.reports.plan_figures import save_figure
 from indoor_app.web.workbench import geometry
-from indoor_app.web.workbench.project import FieldError, Outcome, Project, shows_on
+from indoor_app.web.workbench.outcome import FieldError, Outcome
+from indoor_app.web.workbench.project import Project
 from indoor_app.web.workbench.results import CHARTS, read_comparison
 from indoor_app.web.workbench.shapes import Shape, shapes_of
+from indoor_app.web.workbench.state import shows_on
 
 _MARKS = {
     "dots": {"marker": "o", "ms": 2.5, "mew": 0},

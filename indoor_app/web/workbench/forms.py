@@ -5,7 +5,8 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from indoor_app.web.workbench.project import ESTIMATES, TRACKS, FieldError, Item, State
+from indoor_app.web.workbench.outcome import FieldError
+from indoor_app.web.workbench.state import ESTIMATES, TRACKS, Item, State
 
 
 class Field(NamedTuple):

@@ -11,7 +11,7 @@ import pyproj
 import shapely
 from jaxtyping import Float64
 
-from indoor_app.web.workbench.project import State
+from indoor_app.web.workbench.state import State
 from indoor_core.errors import InputError
 from indoor_core.files import read_json
 from indoor_core.geometry import projection

@@ -10,8 +10,9 @@ import shapely
 
 from indoor_app.reports.page import COLOURS
 from indoor_app.web.workbench.geometry import geojson, to_degrees
-from indoor_app.web.workbench.project import MAX_ITEMS, TRACKS, Item, Project, State, shows_on
+from indoor_app.web.workbench.project import Project
 from indoor_app.web.workbench.shapes import Shape, read_item_track, shapes_of
+from indoor_app.web.workbench.state import MAX_ITEMS, TRACKS, Item, State, shows_on
 from indoor_app.web.workbench.wording import counted, duration
 from indoor_core.errors import InputError
 from indoor_core.files import staged
@@ -111,7 +112,7 @@ def describe_recording(project: Project, item: Item) -> None:
     times_s = [sensor.time_s for sensor in (recording.imu, recording.fixes) if sensor]
     times_s.append(np.array([scan.time_s for scan in recording.scans]))
     item.span_s = start_s, end_s = np.quantile(np.concatenate(times_s), [0, 1]).tolist()
-    held = {"IMU": recording.imu, "WiFi": recording.scans}
+    held: dict[str, object] = {"IMU": recording.imu, "WiFi": recording.scans}
     held |= {"pressure": recording.pressure, "5G": recording.fixes}
     item.detail = ", ".join([*(name for name in held if held[name]), duration(end_s - start_s)])
     main = project.path(item) / "sensors/acc/acc.csv" if item.sensors else project.path(item)

@@ -10,8 +10,9 @@ from indoor_app.web import topbar
 from indoor_app.web.workbench import forms, panels, unpacking
 from indoor_app.web.workbench.forms import FORMS, Field
 from indoor_app.web.workbench.panels import STEPS, button
-from indoor_app.web.workbench.project import Projects, State
+from indoor_app.web.workbench.project import Projects
 from indoor_app.web.workbench.results import read_comparison
+from indoor_app.web.workbench.state import State
 from indoor_app.web.workbench.worker import Worker
 
 _LOST = "The server does not answer. Finished steps are saved: start it again to carry on."

@@ -8,7 +8,8 @@ import dash_leaflet as dl
 from dash import html
 
 from indoor_app.web.workbench import forms, scoreboard
-from indoor_app.web.workbench.project import KINDS, SITE_DEG, Item, Projects, State
+from indoor_app.web.workbench.project import Projects
+from indoor_app.web.workbench.state import KINDS, SITE_DEG, Item, State
 from indoor_app.web.workbench.wording import counted
 
 STEPS = {

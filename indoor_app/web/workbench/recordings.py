@@ -5,7 +5,8 @@ from pathlib import Path
 
 import indoor_core
 from indoor_app.web.workbench import layers
-from indoor_app.web.workbench.project import LONGEST_LABEL, Item, Project
+from indoor_app.web.workbench.project import Project
+from indoor_app.web.workbench.state import LONGEST_LABEL, Item
 from indoor_app.web.workbench.storing import add_recording, add_track
 from indoor_core.io.recordings import side_tables
 from indoor_core.io.tables import plain_name

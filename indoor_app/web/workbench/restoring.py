@@ -8,7 +8,8 @@ from pathlib import Path
 from indoor_app.web.workbench import geometry, layers
 from indoor_app.web.workbench.export import FORMAT, KEPT
 from indoor_app.web.workbench.forms import FORMS
-from indoor_app.web.workbench.project import ITEM_ID, LONGEST_LABEL, Item, Project
+from indoor_app.web.workbench.project import Project
+from indoor_app.web.workbench.state import ITEM_ID, LONGEST_LABEL, Item
 from indoor_core.errors import InputError
 from indoor_core.files import read_json
 

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from indoor_app.web.workbench import layers
-from indoor_app.web.workbench.project import Item, Project
+from indoor_app.web.workbench.project import Project
+from indoor_app.web.workbench.state import Item
 from indoor_core.errors import InputError
 from indoor_core.io.tables.table import read_header, read_table
 

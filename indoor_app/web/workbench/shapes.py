@@ -8,7 +8,8 @@ import numpy as np
 import shapely
 
 from indoor_app.web.workbench.geometry import read_shapes
-from indoor_app.web.workbench.project import DRAWINGS, Item, Project
+from indoor_app.web.workbench.project import Project
+from indoor_app.web.workbench.state import DRAWINGS, Item
 from indoor_core.io.recordings.waypoints import read_waypoints
 from indoor_core.io.tracks import read_points, read_track
 from indoor_core.metrics.alignment import fit_alignment, match_times

@@ -14,8 +14,10 @@ import pandas as pd
 import indoor_core
 from indoor_app.web.workbench import layers
 from indoor_app.web.workbench.forms import FORMS
-from indoor_app.web.workbench.project import FieldError, Item, Outcome, Project
+from indoor_app.web.workbench.outcome import FieldError, Outcome
+from indoor_app.web.workbench.project import Project
 from indoor_app.web.workbench.shapes import read_item_track
+from indoor_app.web.workbench.state import Item
 from indoor_app.web.workbench.wording import renamed
 from indoor_app.web.workbench.worker import report
 from indoor_core.errors import InputError

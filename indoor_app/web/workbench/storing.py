@@ -11,7 +11,8 @@ import shapely
 import indoor_core
 from indoor_app.web.workbench import layers
 from indoor_app.web.workbench.geometry import Points, geojson
-from indoor_app.web.workbench.project import Item, Project
+from indoor_app.web.workbench.project import Project
+from indoor_app.web.workbench.state import Item
 from indoor_core.errors import InputError
 from indoor_core.notes import collect_notes
 from indoor_core.plans.floor_plan import FloorPlan

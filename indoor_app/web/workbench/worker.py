@@ -18,7 +18,8 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
 
-from indoor_app.web.workbench.project import Outcome, Project
+from indoor_app.web.workbench.outcome import Outcome
+from indoor_app.web.workbench.project import Project
 from indoor_core.errors import InputError
 
 MAX_WAITING = 20

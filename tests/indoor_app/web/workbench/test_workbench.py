@@ -26,7 +26,8 @@ from indoor_app.web.workbench import (
     scoreboard,
     unpacking,
 )
-from indoor_app.web.workbench.project import FieldError, Projects
+from indoor_app.web.workbench.outcome import FieldError
+from indoor_app.web.workbench.project import Projects
 from indoor_app.web.workbench.results import read_comparison
 from indoor_app.web.workbench.worker import Job, Worker, run_step
 
@@ -62,7 +63,7 @@ class Bench:
         for name, content in files.items():
             content = content.encode() if isinstance(content, str) else content
             unpacking.place(folder, name).write_bytes(content)
-        return self.step("loading.upload", kind=kind, folder=str(folder), **arguments)
+        return self.step("uploads.upload", kind=kind, folder=str(folder), **arguments)
 
     def draw(self, tool, xy_m):
         points = geometry.to_degrees(self.project.read(), np.array(xy_m, float))[:, ::-1]
