@@ -11,8 +11,8 @@ from indoor_core.io.tables import Column, Table, split_unit
 from indoor_core.notes import note
 
 # In order of preference, with {} for x or y. The last two are EuRoC's and ROS's.
-_METRIC_SPELLINGS = ("{}", "pos_{}", "{}_pos", "position_{}", "{}_position", "coord_{}", "{}_coord")
-_METRIC_SPELLINGS += ("{}_coordinate", "true_{}", "t{}", "p_RS_R_{}", "field_pose_position_{}")
+_METRIC_SPELLINGS = ["{}", "pos_{}", "{}_pos", "position_{}", "{}_position", "coord_{}", "{}_coord"]
+_METRIC_SPELLINGS += ["{}_coordinate", "true_{}", "t{}", "p_RS_R_{}", "field_pose_position_{}"]
 _METRIC_PAIRS = [(name.format("x"), name.format("y")) for name in _METRIC_SPELLINGS]
 _METRIC_PAIRS += [("easting", "northing"), ("ecoord", "ncoord")]
 _LONGITUDE = ("longitude", "lon", "lng", "long", "current_longitude")

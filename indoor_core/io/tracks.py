@@ -22,8 +22,8 @@ from indoor_core.track import Track
 
 FORMATS = ("csv", "tum", "l5in", "geojson")
 TIME = ("time", "timestamp", "timestamps", "t", "datetime", "seconds_elapsed", "zeit")
-_OPTIONAL = ("status", "trajectory", "floor", "received", "sigma", "radius", positions.UNIT)
-_OPTIONAL += ("var_x", "var_y", "cov_xy")
+_OPTIONAL = ["status", "trajectory", "floor", "received", "sigma", "radius", positions.UNIT]
+_OPTIONAL += ["var_x", "var_y", "cov_xy"]
 _LARGEST_M = 1e9
 _LEVEL_M = 0.01  # A height that varies by less does not move.
 
