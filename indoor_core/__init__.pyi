@@ -1,4 +1,5 @@
 from .errors import InputError as InputError
+from .io.recordings import RECORDING_FORMATS as RECORDING_FORMATS
 from .io.recordings import find_recordings as find_recordings
 from .io.recordings import is_recording as is_recording
 from .io.recordings import read_recording as read_recording

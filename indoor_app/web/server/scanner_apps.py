@@ -19,7 +19,9 @@ from indoor_app.web.server.refusals import cannot_store, malformed
 from indoor_app.web.server.sensor_logger import Joiner, Push, PushedReadings
 from indoor_app.web.server.services import Services
 from indoor_app.web.server.streams import Json
+from indoor_core.addresses import radio_name
 from indoor_core.errors import InputError
+from indoor_core.notes import collect_notes, listed
 
 MAX_DEVICES = 1000  # Past it, the one that has been silent longest is forgotten.
 
@@ -31,6 +33,7 @@ _BODY = {"requestBody": {"content": {"application/json": {"example": _EXAMPLE, "
 
 
 class _Sensed(BaseModel):
+    model_config = ConfigDict(extra="allow")
     wifi: schemas.Readings | None = None
 
 
@@ -80,18 +83,21 @@ class _Receiver:
         return device
 
     async def fingerprint(self, post: _Fingerprint) -> Json:
-        wifi = post.sensed.wifi or {}
+        wifi = {radio_name(name): rss_dbm for name, rss_dbm in (post.sensed.wifi or {}).items()}
+        notes = dbm_notes([wifi])
+        if others := [name for name, heard in (post.sensed.model_extra or {}).items() if heard]:
+            notes.append(f"Sensors that are not used: {listed(others)}.")
         if not post.location:
             (fix,) = await self._services.locate([wifi])
             self._device(post.family, post.device).position = fix
             message = "located" if fix["status"] == "ok" else "no known access point"
-            return {"message": message, "guesses": _guesses(fix), "position": fix}
+            return {"message": message, "guesses": _guesses(fix), "position": fix, "notes": notes}
         if not wifi:
             raise InputError("This scan heard no WiFi. Switch on WiFi and location on the phone.")
         time_ms = post.time_ms or round(1e3 * time.time())
         record = {"t": time_ms, "f": post.family, "d": post.device, "l": post.location}
         path = await run_in_threadpool(self._surveys.add, record | {"s": {"wifi": in_dbm(wifi)}})
-        return {"message": f"added to find3/{path.name}", "notes": dbm_notes([wifi])}
+        return {"message": f"added to find3/{path.name}", "notes": notes}
 
     async def push(self, push: Push, start: Start | None) -> Json:
         streams, run = self._services.streams, self._services.workers.run
@@ -104,9 +110,13 @@ class _Receiver:
             stream, joiner = streams.open(start, first_seq=push.message_id or 0), Joiner()
             self._sessions = {key: one for key, one in self._sessions.items() if one[0] in streams}
             self._sessions[session] = stream.id, joiner
-        state = await run(
-            stream.post_packed, lambda: joiner.piece(batch), batch.size, push.message_id
-        )
+
+        def post() -> Json:
+            with collect_notes() as notes:
+                state = stream.post_packed(lambda: joiner.piece(batch), batch.size, push.message_id)
+            return state | {"notes": [*notes, *state["notes"]]}
+
+        state = await run(post)
         device.position = state["position"]
         return {"message": state["status"]} | state
 

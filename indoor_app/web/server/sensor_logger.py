@@ -1,6 +1,7 @@
 """Sensor Logger's HTTP push: batches of separately stamped readings, joined into pieces."""
 
 import collections
+import dataclasses
 from collections.abc import Sequence
 from typing import Annotated, Any, NamedTuple
 
@@ -12,9 +13,12 @@ from indoor_app.web.server.pieces import SensorChunk
 from indoor_app.web.server.schemas import Many, Name
 from indoor_core.errors import InputError
 from indoor_core.geometry import quaternions
+from indoor_core.io.recordings import attitude
 from indoor_core.io.recordings.scans import make_scans
-from indoor_core.io.recordings.streams import MAX_BRIDGED_S, SensorSeries, make_pressure, points_up
+from indoor_core.io.recordings.sensor_logger import TURN_S, is_unaltered, note_altered
+from indoor_core.io.recordings.streams import SensorSeries, make_pressure
 from indoor_core.io.scan_rows import group_readings
+from indoor_core.notes import listed, note
 from indoor_core.recording import Imu, Scan
 
 _XYZ = ("x", "y", "z")
@@ -23,6 +27,7 @@ _AXES = {
     "totalacceleration": _XYZ,
     "accelerometer": _XYZ,
     "gravity": _XYZ,
+    "magnetometer": _XYZ,
     "orientation": ("qw", "qx", "qy", "qz"),
     "barometer": ("pressure",),
     "wifi": ("level",),
@@ -63,6 +68,7 @@ class PushedReadings(NamedTuple):
 
     sensors: dict[str, SensorSeries]
     scans: Sequence[Scan]
+    others: frozenset[str] = frozenset()  # The names of the sensors that it cannot use.
 
     @classmethod
     def of(cls, push: Push) -> "PushedReadings":
@@ -85,7 +91,8 @@ class PushedReadings(NamedTuple):
         if (wifi := tables.pop("wifi", None)) is not None:
             scans = _scans(wifi[:, 0], np.array(bssids, object), wifi[:, 1])
         sensors = {name: SensorSeries(t[:, 0], t[:, 1:]).tidy() for name, t in tables.items()}
-        return cls({name: found for name, found in sensors.items() if len(found.time_s)}, scans)
+        others = frozenset(reading.name.lower() for reading in push.payload).difference(_AXES)
+        return cls({name: s for name, s in sensors.items() if len(s.time_s)}, scans, others)
 
     @property
     def size(self) -> int:
@@ -101,10 +108,15 @@ class Joiner:
         self._kept: dict[str, SensorSeries] = {}
         self._done_s = -np.inf
         self._parts: list[str] = []  # The sensors that sum to the acceleration with gravity.
-        self._sign, self._has_attitude = 1.0, False
+        self._sign, self._has_attitude, self._north_along_x = 1.0, False, False
+        self._may_be_standardised = self._has_noted_others = False
+        self._turns = self._turns_followed = 0
 
     def piece(self, batch: PushedReadings) -> SensorChunk:
         """Takes the batches in order."""
+        if batch.others and not self._has_noted_others:
+            note(f"Sensors that are not used: {listed(sorted(batch.others))}.")
+            self._has_noted_others = True
         sensors, pressure = dict(self._kept), None
         for name, new in batch.sensors.items():
             if name == "barometer":
@@ -125,31 +137,70 @@ class Joiner:
             return None
         if not self._parts:
             self._choose(sensors)
-        new = gyro.time_s > self._done_s
-        for name in self._parts:
-            new &= sensors[name].covers(gyro.time_s, MAX_BRIDGED_S)
-        if self._has_attitude:
-            new &= gyro.time_s <= sensors["orientation"].time_s[-1]
-        if not new.any():
+        imu = self._joined(sensors, self._has_attitude)
+        if not (new := imu.time_s > self._done_s).any():
             return None
-        time_s = gyro.time_s[new]
-        self._done_s = time_s[-1]
-        acc_mps2 = self._sign * np.sum([sensors[name].at(time_s) for name in self._parts], axis=0)
-        wxyz = (
-            quaternions.interpolate(time_s, *sensors["orientation"]) if self._has_attitude else None
-        )
-        return Imu(time_s, acc_mps2, gyro.values[new], attitude_wxyz=wxyz)
+        if (wxyz := imu.attitude_wxyz) is not None:
+            if self._may_be_standardised:
+                self._watch_turns(wxyz, imu)
+            wxyz = attitude.from_ios(wxyz[new]) if self._north_along_x else wxyz[new]
+        self._done_s = imu.time_s[-1]
+        return Imu(imu.time_s[new], imu.acc_mps2[new], imu.gyro_radps[new], attitude_wxyz=wxyz)
+
+    def _watch_turns(self, wxyz: attitude.Attitudes, imu: Imu) -> None:
+        """A phone that lay still at first shows an altered orientation only when it turns."""
+        followed = attitude.turns_followed(wxyz, imu, TURN_S)
+        self._turns += len(followed)
+        self._turns_followed += int(followed.sum())
+        if self._turns >= attitude.MIN_TURNS and 2 * self._turns_followed < self._turns:
+            raise InputError(
+                "The orientation does not turn as the gyroscope does. Switch off Standardise Units"
+                " & Frames, and record again."
+            )
+
+    def _joined(self, sensors: dict[str, SensorSeries], with_attitude: bool) -> Imu:
+        """All the kept samples that every sensor has reached."""
+        gyro = sensors["gyroscope"]
+        for name in self._parts:
+            gyro = gyro.where(sensors[name].covers(gyro.time_s, attitude.MAX_BRIDGED_S))
+        wxyz = None
+        if with_attitude:
+            gyro = gyro.where(gyro.time_s <= sensors["orientation"].time_s[-1])
+            wxyz = quaternions.interpolate(gyro.time_s, *sensors["orientation"])
+        acc_mps2 = np.sum([sensors[name].at(gyro.time_s) for name in self._parts], axis=0)
+        return Imu(gyro.time_s, self._sign * acc_mps2, gyro.values, attitude_wxyz=wxyz)
 
     def _choose(self, sensors: dict[str, SensorSeries]) -> None:
-        """A push does not name its platform, so the orientation has to show iOS's reversed sign."""
-        total, attitude = "totalacceleration" in sensors, sensors.get("orientation")
-        parts = ["totalacceleration"] if total else ["accelerometer", "gravity"]
-        if not total and not {*parts, "orientation"} <= sensors.keys():
+        """A push does not name its platform, so its readings have to show it.
+
+        Only Android sends the total acceleration, and only an iPhone the reversed sign. With
+        neither it may be an iPhone that standardises, whose north only a magnetometer shows.
+        """
+        android = "totalacceleration" in sensors
+        parts = ["totalacceleration"] if android else ["accelerometer", "gravity"]
+        if not android and not {*parts, "orientation"} <= sensors.keys():
             raise InputError("Switch on Accelerometer, Gravity and Orientation beside Gyroscope.")
-        if attitude is not None:
-            acc_mps2 = np.sum([sensors[name].at(attitude.time_s) for name in parts], axis=0)
-            self._sign = -1.0 if not total and points_up(attitude.values, -acc_mps2) else 1.0
-            self._has_attitude = points_up(attitude.values, self._sign * acc_mps2)
-        if not (total or self._has_attitude):
-            raise InputError("The orientation does not fit gravity. Switch off Standardise Units.")
         self._parts = parts
+        if "orientation" not in sensors:
+            return
+        imu = self._joined(sensors, with_attitude=True)
+        if (wxyz := imu.attitude_wxyz) is None or not len(wxyz):
+            self._parts = []  # The sensors have no time in common yet.
+        elif not android and is_unaltered(wxyz, dataclasses.replace(imu, acc_mps2=-imu.acc_mps2)):
+            self._sign, self._has_attitude, self._north_along_x = -1.0, True, True
+        elif not is_unaltered(wxyz, imu):
+            note_altered("Sensor Logger")
+        else:
+            self._has_attitude, self._may_be_standardised = True, not android
+            if not android:
+                self._north_along_x = _north_is_along_x(wxyz, imu, sensors.get("magnetometer"))
+
+
+def _north_is_along_x(wxyz: np.ndarray, imu: Imu, mag: SensorSeries | None) -> bool:
+    if mag is not None:
+        return attitude.has_north_along_x(wxyz, mag.at(imu.time_s))
+    note(
+        "North is taken to be as on Android. On an iPhone, switch off Standardise Units & Frames"
+        " or switch on Magnetometer."
+    )
+    return False

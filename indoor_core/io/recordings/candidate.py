@@ -6,9 +6,11 @@ from pathlib import Path
 
 from indoor_core.errors import InputError
 from indoor_core.io.recordings.bundle import Bundle
-from indoor_core.io.tables.table import Table, read_header
+from indoor_core.io.tables import TABLE_SUFFIXES, Table, plain_name, read_header
+from indoor_core.io.tables.source import gunzipped, read_start
 
-TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".log", ".dat", "")
+FILE_SUFFIXES = (*TABLE_SUFFIXES, ".log", "")  # Of a recording that is one table or one log.
+_BUNDLE_SUFFIXES = (".zip", ".xlsx", ".xls")
 _HEAD_BYTES = 1 << 15
 
 
@@ -17,14 +19,15 @@ class Candidate:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._suffix = plain_name(path).suffix.lower()
 
     @functools.cached_property
     def head(self) -> bytes:
-        """The beginning of a text file; empty for anything else."""
-        if not self.path.is_file() or self.path.suffix.lower() not in TEXT_SUFFIXES:
+        """The beginning of a table or a log, gunzipped; empty for anything else."""
+        if self._suffix not in FILE_SUFFIXES or not self.path.is_file():
             return b""
         with self.path.open("rb") as stream:
-            return stream.read(_HEAD_BYTES)
+            return read_start(gunzipped(stream), _HEAD_BYTES, str(self.path))
 
     @functools.cached_property
     def header(self) -> Table | None:
@@ -35,9 +38,9 @@ class Candidate:
 
     @functools.cached_property
     def bundle(self) -> Bundle | None:
-        """The tables inside, if it is a folder or a zip."""
-        is_zip = self.path.suffix.lower() == ".zip" and self.path.is_file()
-        return Bundle(self.path) if is_zip or self.path.is_dir() else None
+        """The tables inside, if it is a folder, a zip or a spreadsheet."""
+        packed = self._suffix in _BUNDLE_SUFFIXES and self.path.is_file()
+        return Bundle(self.path) if packed or self.path.is_dir() else None
 
     def has_columns(self, *aliases: str) -> bool:
         """Whether it is a table with all of these columns."""

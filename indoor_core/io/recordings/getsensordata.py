@@ -4,17 +4,21 @@ import re
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from indoor_core.errors import InputError
-from indoor_core.geometry import projection, quaternions
+from indoor_core.geometry import coordinates, quaternions
 from indoor_core.io.recordings.candidate import Candidate
 from indoor_core.io.recordings.scans import make_scans
 from indoor_core.io.recordings.streams import SensorSeries, make_imu, make_pressure
 from indoor_core.io.recordings.tagged_log import TaggedLog
+from indoor_core.notes import listed, note
 from indoor_core.recording import Recording, Scan
 from indoor_core.track import Track
+from indoor_core.waypoints import FileWaypoints
 
 _CLOCK_ROWS = 50  # Only the first rows set the clock, so a longer log changes no earlier time.
+_OLDEST_REPORT_S = 600.0  # If no reading is newer, WiFi has another clock than the IMU.
 
 
 def locate(candidate: Candidate) -> Path | None:
@@ -28,12 +32,8 @@ def read(path: Path, labels: bool) -> Recording:
     log = TaggedLog(path, ";", tag_position=0)
 
     def stream(tag: str, *positions: int) -> SensorSeries:
-        numbers = log.numbers(log.lines(tag, positions[-1] + 1), 1, 2, *positions)
-        # The app's clock is common to all rows but jitters; the sensor's has the true spacing.
-        app_s, sensor_s = numbers[:, 0], numbers[:, 1]
-        shifts_s = (app_s - sensor_s)[~np.isnan(app_s - sensor_s)][:_CLOCK_ROWS]
-        shift_s = np.median(shifts_s) if len(shifts_s) else 0.0
-        return SensorSeries(sensor_s + shift_s, numbers[:, 2:])
+        numbers = log.numbers(log.lines(tag, positions[-1] + 1), 2, *positions)
+        return SensorSeries(numbers[:, 0] + _clock_shift_s(log, tag), numbers[:, 1:])
 
     imu = None
     acc, gyro = stream("ACCE", 3, 4, 5), stream("GYRO", 3, 4, 5)
@@ -41,22 +41,50 @@ def read(path: Path, labels: bool) -> Recording:
         time_s, xyz = stream("AHRS", 6, 7, 8)
         attitude = SensorSeries(time_s, quaternions.from_xyz(xyz))
         imu = make_imu(path, acc, gyro, stream("MAGN", 3, 4, 5), attitude)
-    return Recording(
+    recording = Recording(
         path.stem,
         imu,
         _scans(path, log),
         make_pressure(path, stream("PRES", 3)),
         waypoints=_waypoints(path, log) if labels else None,
+        device=log.stated("Model"),
     )
+    log.note_unread("POSI")
+    return recording
+
+
+def _clock_shift_s(log: TaggedLog, tag: str) -> float:
+    """From a sensor's clock, which has the true spacing, to the app's, which all rows share."""
+    app_s, sensor_s = log.numbers(log.lines(tag, 3)[:_CLOCK_ROWS], 1, 2).T
+    shifts_s = (app_s - sensor_s)[~np.isnan(app_s - sensor_s)]
+    return float(np.median(shifts_s)) if len(shifts_s) else np.nan
 
 
 def _scans(path: Path, log: TaggedLog) -> tuple[Scan, ...]:
     wifi = log.lines("WIFI", 6)
-    time_s, rss_dbm = log.numbers(wifi, 1, -1).T
+    time_s, seen_s, rss_dbm = log.numbers(wifi, 1, 2, -1).T
     # Newer versions put the frequency between the address and the strength.
-    bssids = log.text(wifi, -2)
+    bssids = log.labels(wifi, -2)
     has_frequency = np.array([str(field).isdigit() for field in bssids], bool)
-    return make_scans(path, time_s, np.where(has_frequency, log.text(wifi, -3), bssids), rss_dbm)
+    bssids = np.where(has_frequency, log.labels(wifi, -3), bssids)
+    last_seen_s = _on_app_clock(seen_s, time_s, _clock_shift_s(log, "ACCE"))
+    return make_scans(path, time_s, bssids, rss_dbm, last_seen_s)
+
+
+def _on_app_clock(
+    seen_s: np.ndarray, report_s: np.ndarray, imu_shift_s: float
+) -> np.ndarray | None:
+    """Last-seen times, which count from the phone's start, as the IMU's stamps do on most phones.
+
+    Nothing is seen after it is reported, so each reading also bounds the shift between the clocks.
+    """
+    seen_s = np.where(seen_s > 0, seen_s, np.nan)  # Old versions of Android give none.
+    bounds_s = pd.Series(report_s - seen_s).groupby(report_s).min().cummin().dropna()
+    if bounds_s.empty:
+        return None
+    if bounds_s.iloc[0] - imu_shift_s < _OLDEST_REPORT_S:
+        bounds_s = bounds_s.clip(upper=imu_shift_s)
+    return seen_s + bounds_s.reindex(report_s).to_numpy()
 
 
 def _waypoints(path: Path, log: TaggedLog) -> Track | None:
@@ -64,12 +92,20 @@ def _waypoints(path: Path, log: TaggedLog) -> Track | None:
     numbers = log.numbers(lines, 1, 4, 3)
     # The app writes zeros for a mark whose position is to be filled in later.
     placed = np.isfinite(numbers).all(axis=1) & numbers[:, 1:].any(axis=1)
+    if not placed.all():
+        note(f"{path}: left out {(~placed).sum()} POSI rows that have no position.")
     if not placed.any():
         return None
-    time_s, lon_lat_deg = numbers[placed, 0], numbers[placed, 1:]
-    if not projection.could_be_degrees(lon_lat_deg):
+    lines, time_s, lon_lat_deg = lines[placed], numbers[placed, 0], numbers[placed, 1:]
+    if not coordinates.holds_degrees(lon_lat_deg, path, geographic=True):
         raise InputError(f"{path}: POSI rows must hold latitude and longitude in degrees.")
-    crs = projection.utm_crs(lon_lat_deg)
-    xy_m = projection.reproject(lon_lat_deg, projection.LON_LAT, crs)
-    track = Track(time_s, xy_m, floor=log.text(lines[placed], 5), crs=crs)
-    return track.take(np.unique(time_s, return_index=True)[1])
+    xy_m, crs = coordinates.project_degrees(lon_lat_deg)
+    if (impossible := ~np.isfinite(xy_m).all(axis=1)).any():
+        line = lines[impossible.argmax()] + 1
+        raise InputError(f"{path}, line {line}: POSI's latitude and longitude cannot be right.")
+    buildings = log.labels(lines[log.widths(lines) > 6], 6)
+    if named := sorted(set(filter(None, buildings))):
+        note(f"{path}: the waypoints' building is not used: {listed(named)}.")
+    floor = log.labels(lines, 5)
+    waypoints = FileWaypoints(time_s, xy_m, floor=floor, crs=crs, file=str(path), line=lines + 1)
+    return waypoints.tidy(simultaneous=True)

@@ -4,23 +4,29 @@ from pathlib import Path
 
 from indoor_core.errors import InputError
 from indoor_core.io.recordings.candidate import Candidate
+from indoor_core.io.recordings.side_tables import saved_forms
 from indoor_core.io.recordings.streams import SensorSeries, make_imu, make_pressure
 from indoor_core.io.recordings.waypoints import timed_waypoints
-from indoor_core.io.tables.table import read_table
+from indoor_core.io.tables import TABLE_SUFFIXES, plain_name, read_table
 from indoor_core.io.tracks import read_track
 from indoor_core.recording import Recording
 
 
+def _tables(folder: Path, *patterns: str) -> list[Path]:
+    files = (file for pattern in patterns for file in folder.glob(f"{pattern}.*"))
+    return sorted(file for file in files if plain_name(file).suffix.lower() in TABLE_SUFFIXES)
+
+
 def _files(folder: Path, sensor: str) -> list[Path]:
-    return sorted([*folder.glob(f"{sensor}.csv"), *folder.glob(f"sensors/{sensor}/*.csv")])
+    return saved_forms(folder / sensor)[:1] + _tables(folder, f"sensors/{sensor}/[!.]*")
 
 
 def locate(candidate: Candidate) -> Path | None:
     """The walk's folder, given that or the accelerometer's file in it."""
     folder = candidate.path
-    if folder.name == "acc.csv":
+    if plain_name(folder).stem == "acc" and folder.is_file():
         folder = folder.parent
-    elif folder.match("sensors/acc/*.csv"):
+    elif folder.match("sensors/acc/*"):
         folder = folder.parents[2]
     return folder if folder.is_dir() and _files(folder, "acc") and _files(folder, "gyr") else None
 
@@ -43,17 +49,18 @@ def read(path: Path, labels: bool) -> Recording:
     imu = make_imu(path, stream("acc"), stream("gyr"), stream("mag"))
     waypoints = truth = None
     if labels:
-        if file := _only([*path.glob("ref.csv"), *path.glob("waypoints/*.csv")]):
+        if file := _only(saved_forms(path / "ref")[:1] + _tables(path, "waypoints/[!.]*")):
             waypoints = timed_waypoints(file)
-        if file := _only([*path.glob("groundtruth/*.csv"), *_ipin_truth(path.resolve())]):
+        if file := _only(_tables(path, "groundtruth/[!.]*") + _ipin_truth(path.resolve())):
             truth = read_track(file)
     pressure = make_pressure(path, stream("bar", "p"))
     return Recording(path.name, imu, pressure=pressure, waypoints=waypoints, truth=truth)
 
 
 def _ipin_truth(folder: Path) -> list[Path]:
-    name = f"groundtruth{folder.name.lower().removesuffix('experiment')}.csv"
-    return [file for file in folder.parent.parent.glob("*.csv") if file.name.lower() == name]
+    name = f"groundtruth{folder.name.lower().removesuffix('experiment')}"
+    files = _tables(folder.parent.parent, "*")
+    return [file for file in files if plain_name(file).stem.lower() == name]
 
 
 def _only(files: list[Path]) -> Path | None:

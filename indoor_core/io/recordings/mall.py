@@ -1,6 +1,5 @@
 """Traces of the Indoor Location Competition 2.0: Unix ms, a type, then values, parted by tabs."""
 
-import dataclasses
 import re
 from pathlib import Path
 
@@ -9,9 +8,12 @@ import numpy as np
 from indoor_core.geometry import quaternions
 from indoor_core.io.recordings.candidate import Candidate
 from indoor_core.io.recordings.scans import make_scans
-from indoor_core.io.recordings.streams import SensorSeries, make_imu, make_track
+from indoor_core.io.recordings.streams import SensorSeries, make_imu
 from indoor_core.io.recordings.tagged_log import TaggedLog
+from indoor_core.notes import note
 from indoor_core.recording import Recording
+from indoor_core.track import Track
+from indoor_core.waypoints import FileWaypoints
 
 
 def locate(candidate: Candidate) -> Path | None:
@@ -23,8 +25,8 @@ def read(path: Path, labels: bool) -> Recording:
     """Reads one trace."""
     log = TaggedLog(path, "\t", tag_position=1)
 
-    def stream(tag: str, axes: int = 3) -> SensorSeries:
-        numbers = log.numbers(log.lines(tag, 2 + axes), 0, *range(2, 2 + axes))
+    def stream(tag: str) -> SensorSeries:
+        numbers = log.numbers(log.lines(tag, 5), 0, 2, 3, 4)
         return SensorSeries(numbers[:, 0] / 1000, numbers[:, 1:])
 
     imu = None
@@ -35,9 +37,17 @@ def read(path: Path, labels: bool) -> Recording:
         imu = make_imu(path, acc, gyro, stream("TYPE_MAGNETIC_FIELD"), attitude)
     wifi = log.lines("TYPE_WIFI", 7)  # Counted from the end, since a network's name may hold tabs.
     time_ms, rss_dbm, seen_ms = log.numbers(wifi, 0, -3, -1).T
-    scans = make_scans(path, time_ms / 1000, log.text(wifi, -4), rss_dbm, seen_ms / 1000)
-    waypoints = make_track(stream("TYPE_WAYPOINT", 2)) if labels else None
-    if waypoints and (floor := re.search(rb"FloorName:([^\t\r\n]+)", Candidate(path).head)):
-        floors = np.full(len(waypoints), floor[1].decode(errors="replace").strip(), object)
-        waypoints = dataclasses.replace(waypoints, floor=floors)
-    return Recording(path.stem, imu, scans, waypoints=waypoints)
+    scans = make_scans(path, time_ms / 1000, log.labels(wifi, -4), rss_dbm, seen_ms / 1000)
+    waypoints = _waypoints(path, log) if labels else None
+    if log.stated("startTime") and "endTime:" not in log.text and not log.is_cut_off:
+        note(f"{path}: it has no endTime, so it is cut off. The rest of the walk may be missing.")
+    log.note_unread("TYPE_WAYPOINT")
+    return Recording(path.stem, imu, scans, waypoints=waypoints, device=log.stated("Model"))
+
+
+def _waypoints(path: Path, log: TaggedLog) -> Track | None:
+    lines, floor = log.lines("TYPE_WAYPOINT", 4), log.stated("FloorName")
+    time_s, xy_m = log.numbers(lines, 0)[:, 0] / 1000, log.numbers(lines, 2, 3)
+    floors = np.full(len(lines), floor, object) if floor else None
+    waypoints = FileWaypoints(time_s, xy_m, floor=floors, file=str(path), line=lines + 1)
+    return waypoints.tidy(simultaneous=True) or None

@@ -9,7 +9,7 @@ from indoor_core.errors import InputError
 from indoor_core.geometry import quaternions
 from indoor_core.io.recordings.candidate import Candidate
 from indoor_core.io.recordings.streams import SensorSeries, make_imu, make_track
-from indoor_core.io.tables.table import read_table, unix_to_seconds
+from indoor_core.io.tables import plain_name, read_table, unix_to_seconds
 from indoor_core.recording import GRAVITY_MPS2, Imu, Recording
 
 _RATE_HZ = 100
@@ -18,7 +18,7 @@ _IPHONE_COLUMNS, _NEXUS_COLUMNS, _TRUTH_COLUMNS = 16, 10, 9
 
 def locate(candidate: Candidate) -> Path | None:
     """The IMU file, if it is named and shaped like the set's."""
-    named = re.fullmatch(r"imu\d+\.csv", candidate.path.name)
+    named = re.fullmatch(r"imu\d+", plain_name(candidate.path).stem)
     columns = candidate.header.columns if named and candidate.header is not None else []
     shaped = len(columns) in (_IPHONE_COLUMNS, _NEXUS_COLUMNS) and columns[0] == 0
     return candidate.path if shaped else None
@@ -30,13 +30,20 @@ def has_synchronised_twin(path: Path) -> bool:
     return path.parent.name == "raw" and path.name.startswith("imu") and twin.is_file()
 
 
+def truth_files(path: Path) -> list[Path]:
+    """The files of poses that lie beside a file of the IMU."""
+    if not path.name.startswith("imu"):
+        return []
+    files = (path.with_name(path.name.replace("imu", kind)) for kind in ("vi", "hand", "tango"))
+    return [file for file in files if file.is_file()]
+
+
 def read(path: Path, labels: bool) -> Recording:
     """Reads one walk. Only `raw` files have usable times; the others count rows from 0 s."""
     rows = _rows(path, _IPHONE_COLUMNS, _NEXUS_COLUMNS)
     raw = path.absolute().parent.name == "raw"
     imu = _imu(path, rows[:, 0] if raw else np.arange(len(rows)) / _RATE_HZ, rows)
-    files = (path.with_name(path.name.replace("imu", kind)) for kind in ("vi", "hand", "tango"))
-    truth_path = next((file for file in files if file.is_file()), None) if labels else None
+    truth_path = next(iter(truth_files(path)), None) if labels else None
     if truth_path is None:
         return Recording(path.stem, imu)
     poses = _rows(truth_path, _TRUTH_COLUMNS)

@@ -1,4 +1,4 @@
-"""Exports of the phyphox app: tables of `Time (s)` and values, told apart by their units."""
+"""Exports of the phyphox app: a table a sensor, told apart by their units or else their names."""
 
 import re
 from pathlib import Path
@@ -9,63 +9,95 @@ from indoor_core.errors import InputError
 from indoor_core.io.recordings.bundle import Bundle
 from indoor_core.io.recordings.candidate import Candidate
 from indoor_core.io.recordings.streams import SensorSeries, make_imu, make_pressure
-from indoor_core.io.tables.table import Column, Table, split_unit
+from indoor_core.io.tables import Column, Table, split_unit
+from indoor_core.io.tracks import TIME
 from indoor_core.recording import Recording
 
-_SENSORS = {"m/s^2": "acc", "m/s²": "acc", "rad/s": "gyro", "µt": "mag", "μt": "mag", "hpa": "bar"}
-_STEMS = ("accelerometer", "gyroscope", "linear acceleration", "linear accelerometer", "raw data")
-_AXIS = re.compile(r"(?:(?:linear)?acceleration|gyroscope|magneticfield)?([xyz])")
+_BY_UNIT = {"m/s^2": "acc", "m/s²": "acc", "rad/s": "gyro", "µt": "mag", "μt": "mag", "hpa": "bar"}
+_BY_TABLE = {
+    "accelerometer": "acc",
+    "linear acceleration": "linear",
+    "linear accelerometer": "linear",
+    "gyroscope": "gyro",
+    "magnetometer": "mag",
+    "pressure": "bar",
+    "barometer": "bar",
+    "raw data": None,
+}
+_AXIS = re.compile(r"(?:(?:linear)?acc(?:eleration)?|gyro?(?:scope)?|mag(?:neticfield)?)?([xyz])")
 
 
 def locate(candidate: Candidate) -> Path | None:
-    """The zip or folder, if its tables have the app's headers. A lone table is a plain one."""
-    bundle = candidate.bundle
-    found = bundle is not None and any(_is_export(bundle.header(stem)) for stem in _STEMS)
-    return candidate.path if found else None
+    """The zip, folder or spreadsheet, if its tables are the app's. A lone table is a plain one."""
+    if (bundle := candidate.bundle) is None:
+        return None
+    named = "accelerometer" in bundle and "gyroscope" in bundle  # Reading it names what it lacks.
+    motion = (stem for stem, sensor in _BY_TABLE.items() if sensor not in ("mag", "bar"))
+    return candidate.path if named or any(_sensors(bundle, stem) for stem in motion) else None
 
 
-def _is_export(header: Table | None) -> bool:
-    return header is not None and split_unit(header.columns[0])[1] == "s" and bool(_sensors(header))
-
-
-def _sensors(table: Table) -> dict[str, list[Column]]:
+def _sensors(bundle: Bundle, stem: str) -> dict[str, list[Column]]:
     """Each sensor's columns in the order x, y, z; acceleration without gravity is `linear`."""
+    header = None if "gravity" in stem else bundle.header(stem)
+    if header is None or _time_column(header) is None:
+        return {}
     axes: dict[str, dict[str, Column]] = {}
-    for column in table.columns:
+    for column in header.columns:
         name, unit = split_unit(column)
-        sensor = _SENSORS.get(unit)
-        if sensor == "bar":
+        sensor = _BY_UNIT.get(unit) if unit else _BY_TABLE.get(stem)
+        if sensor == "acc" and "linear" in name + stem:
+            sensor = "linear"
+        if sensor == "bar" and (unit or name in ("x", "p", "pressure")):
             axes[sensor] = {"": column}
         elif sensor and (axis := _AXIS.fullmatch(name)):
-            axes.setdefault("linear" if "linear" in name else sensor, {})[axis[1]] = column
+            axes.setdefault(sensor, {})[axis[1]] = column
     return {
         sensor: [columns[axis] for axis in sorted(columns)]
         for sensor, columns in axes.items()
-        if len(columns) == 3 or sensor == "bar"
+        if len(columns) == (1 if sensor == "bar" else 3)
     }
+
+
+def _time_column(table: Table) -> Column | None:
+    first = table.columns[0]  # Its name may be translated.
+    return first if split_unit(first)[1] == "s" else table.find(*TIME)
 
 
 def read(path: Path, labels: bool) -> Recording:
     """Reads one export, in seconds since its start with the pauses put back."""
     bundle = Bundle(path)
-    streams: dict[str, SensorSeries] = {}
-    for stem in bundle:
-        table = bundle.table(stem) if _is_export(bundle.header(stem)) else None
-        if table is None or "gravity" in stem:
-            continue
-        time_s = _with_pauses(table.times_s(table.columns[0]), bundle)
-        for sensor, columns in _sensors(table).items():
-            kind = "linear" if sensor == "acc" and "linear" in stem else sensor
-            streams.setdefault(kind, SensorSeries(time_s, table.numbers(columns)))
-    if "linear" in streams and "acc" not in streams:
+    events = bundle.table("time") or bundle.table("metadata time")
+    found = {stem: _sensors(bundle, stem) for stem in bundle}
+    for stem in ("accelerometer", "gyroscope"):
+        if not found.get(stem) and bundle.table(stem):
+            raise InputError(
+                f"{path}: the {stem}'s table needs the columns 'Time (s)' or 't', and 'x', 'y' and"
+                " 'z' in m/s^2 or rad/s."
+            )
+    offered = {sensor for sensors in found.values() for sensor in sensors}
+    if "linear" in offered and "acc" not in offered:
         raise InputError(f"{path}: gravity is missing. Record 'Acceleration with g' in phyphox.")
+    streams: dict[str, SensorSeries] = {}
+    for stem, sensors in found.items():
+        wanted = sensors.keys() - streams.keys() - {"linear"}
+        if wanted and (table := bundle.table(stem)):
+            time_s = _with_pauses(table.times_s(_time_column(table) or 0), events)
+            streams |= {name: SensorSeries(time_s, table.numbers(sensors[name])) for name in wanted}
     imu = make_imu(path, streams.get("acc"), streams.get("gyro"), streams.get("mag"))
-    return Recording(path.stem, imu, pressure=make_pressure(path, streams.get("bar")))
+    pressure, device = make_pressure(path, streams.get("bar")), _device(bundle)
+    bundle.note_unread()
+    return Recording(path.stem, imu, pressure=pressure, device=device)
 
 
-def _with_pauses(experiment_s: np.ndarray, bundle: Bundle) -> np.ndarray:
+def _device(bundle: Bundle) -> str | None:
+    table = bundle.table("device") or bundle.table("metadata device")
+    if table is None or len(table.columns) != 2:
+        return None
+    return dict(zip(*map(table.labels, table.columns), strict=True)).get("deviceModel")
+
+
+def _with_pauses(experiment_s: np.ndarray, events: Table | None) -> np.ndarray:
     """Experiment time stands still during a pause, which would join two walks into one."""
-    events = bundle.table("time")
     if events is None:
         return experiment_s
     clocks = events.numbers([events.require("experiment time"), events.require("system time")])

@@ -1,5 +1,6 @@
 """The RoNIN data set: `<sequence>/data.hdf5`, calibrated by the `info.json` beside it."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,12 @@ from indoor_core.files import read_json
 from indoor_core.geometry import quaternions
 from indoor_core.io.recordings.candidate import Candidate
 from indoor_core.io.recordings.streams import SensorSeries, make_imu, make_track
+from indoor_core.notes import note
 from indoor_core.recording import Recording
 
 MAX_ROWS = 20_000_000
 _FILE = "data.hdf5"
+_MOST_DRIFT_DEG = 20.0
 
 
 def locate(candidate: Candidate) -> Path | None:
@@ -69,15 +72,41 @@ def _read(file: Path, store: Any, info: dict[str, Any], labels: bool) -> Recordi
     own = array("synced/game_rv", 4)
     imu = make_imu(file, stream(acc), stream(gyro), mag, stream(own))
     if not labels or "pose/tango_pos" not in store:
-        return Recording(file.stem, imu)
+        return Recording(file.stem, imu, device=info.get("device"))
     attitude = None
     if "start_calibration" in info:
+        sources = {
+            "grv_ori_error": lambda: own,
+            "gyro_integration_error": lambda: quaternions.integrate(time_s, gyro),
+        }
+        if "pose/ekf_ori" in store:
+            sources["ekf_ori_error"] = lambda: array("pose/ekf_ori", 4)
+        turns = _steadiest(file, sources, info)
         # The Tango is a second device, which was held against the phone at the first frame.
         calibration = np.asarray(info["start_calibration"], np.float64)
         first = quaternions.multiply(array("pose/tango_ori", 4)[0], calibration)
-        aligned = quaternions.multiply(
-            quaternions.multiply(first, quaternions.conjugate(own[0])), own
-        )
+        since_first = quaternions.multiply(quaternions.conjugate(turns[0]), turns)
+        aligned = quaternions.multiply(first, since_first)
         attitude = quaternions.interpolate(imu.time_s, *stream(aligned).tidy())
     truth = make_track(stream(array("pose/tango_pos", 3)[:, :2]))
-    return Recording(file.stem, imu, truth=truth, truth_attitude_wxyz=attitude)
+    return Recording(
+        file.stem, imu, truth=truth, truth_attitude_wxyz=attitude, device=info.get("device")
+    )
+
+
+def _steadiest(
+    file: Path, sources: dict[str, Callable[[], np.ndarray]], info: dict[str, Any]
+) -> np.ndarray:
+    """The orientation that RoNIN's authors train with. Each is keyed by its drift in `info`.
+
+    That is the game rotation vector, unless it ends 20 degrees or more off; then the one that
+    drifts least. The choice rests on the truth, so the phone's own attitude stays as it is.
+    """
+    if (drift_deg := info.get("grv_ori_error", 0.0)) < _MOST_DRIFT_DEG:
+        return sources["grv_ori_error"]()
+    best = min(sources, key=lambda key: info.get(key, np.inf))
+    note(
+        f"{file}: game_rv drifts by {drift_deg:.0f} degrees, so the true attitude is the one with"
+        f" the least error, {best}."
+    )
+    return sources[best]()

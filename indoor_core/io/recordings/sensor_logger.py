@@ -1,45 +1,64 @@
-"""Exports of the Sensor Logger app: a zip or folder with one CSV a sensor, in Unix nanoseconds."""
+"""Exports of the Sensor Logger app: a zip or folder with a table a sensor, in Unix nanoseconds."""
 
-import dataclasses
 from pathlib import Path
 
 from indoor_core.errors import InputError
 from indoor_core.geometry import quaternions
+from indoor_core.io.recordings import attitude
 from indoor_core.io.recordings.bundle import Bundle
 from indoor_core.io.recordings.candidate import Candidate
 from indoor_core.io.recordings.scans import read_scans
-from indoor_core.io.recordings.streams import (
-    MAX_BRIDGED_S,
-    SensorSeries,
-    follows_gyroscope,
-    make_imu,
-    make_pressure,
-    points_up,
-)
+from indoor_core.io.recordings.streams import SensorSeries, make_imu, make_pressure
+from indoor_core.io.tables import Table
+from indoor_core.notes import note
 from indoor_core.recording import GRAVITY_MPS2, Imu, Recording
 
 _MOTION = ("gyroscope", "accelerometer", "totalacceleration", "accelerometeruncalibrated")
+TURN_S = 0.2  # The orientation has the gyroscope's rate and no lag, so short turns can be judged.
+
+
+def is_unaltered(wxyz: attitude.Attitudes, imu: Imu) -> bool:
+    """Whether an orientation fits the IMU. Some versions alter it when they standardise iOS."""
+    return attitude.follows_gyroscope(wxyz, imu, TURN_S) and attitude.points_up(wxyz, imu.acc_mps2)
+
+
+def note_altered(name: object) -> None:
+    """Says that the orientation is set aside."""
+    note(
+        f"{name}: the orientation does not fit gravity and the gyroscope, so it is not used and"
+        " north is unknown. Switch off Standardise Units & Frames in the app."
+    )
 
 
 def locate(candidate: Candidate) -> Path | None:
-    """The zip or folder, if its tables have the app's two time columns."""
+    """The zip or folder, if its tables are the app's."""
     if (bundle := candidate.bundle) is None:
         return None
     headers = (bundle.header(stem) for stem in (*_MOTION, "wifi"))
-    found = any(header is not None and header.find("seconds_elapsed") for header in headers)
+    found = any(header is not None and _is_export(header, bundle) for header in headers)
     return candidate.path if found else None
+
+
+def _is_export(header: Table, bundle: Bundle) -> bool:
+    """Early versions have no `seconds_elapsed`, but the metadata and the odd order of axes."""
+    if header.find("seconds_elapsed") or header.columns == ["time", "z", "y", "x"]:
+        return True
+    return "metadata" in bundle and all(header.find(name) for name in ("time", "x", "y", "z"))
 
 
 def read(path: Path, labels: bool) -> Recording:
     """Reads one export, in Unix seconds."""
     bundle = Bundle(path)
-    wifi = bundle.table("wifi")
-    return Recording(
+    metadata, wifi = _metadata(bundle), bundle.table("wifi")
+    recording = Recording(
         path.stem,
-        _imu(bundle) if not wifi or any(stem in bundle for stem in _MOTION) else None,
+        _imu(bundle, metadata) if not wifi or any(stem in bundle for stem in _MOTION) else None,
         read_scans(wifi) if wifi else (),
         make_pressure(path, _stream(bundle, "barometer", ("pressure",))),
+        device=metadata.get("device name"),
     )
+    bundle.note_unread()
+    return recording
 
 
 def _stream(
@@ -52,9 +71,9 @@ def _stream(
     return stream if len(stream.complete().time_s) else None
 
 
-def _imu(bundle: Bundle) -> Imu:
-    metadata = _metadata(bundle)
-    ios, standardised = metadata.get("platform") == "ios", metadata.get("standardisation") == "true"
+def _imu(bundle: Bundle, metadata: dict[str, str]) -> Imu:
+    ios = metadata.get("platform", "").lower() == "ios"
+    standardised = metadata.get("standardisation", "").lower() == "true"
     acc = _stream(bundle, "totalacceleration")
     if acc is None and "platform" not in metadata:
         raise InputError(
@@ -63,23 +82,24 @@ def _imu(bundle: Bundle) -> Imu:
         )
     acc = acc or _acceleration(bundle, ios_conventions=ios and not standardised)
     gyro = _stream(bundle, "gyroscope") or _stream(bundle, "gyroscopeuncalibrated")
-    attitude = _stream(bundle, "orientation", ("qw", "qx", "qy", "qz"))
     mag = _stream(bundle, "magnetometer")
-    if not (standardised and attitude):
-        return make_imu(bundle.path, acc, gyro, mag, attitude)
-    # Some versions alter the quaternion when they standardise; it is used only if it is sound.
-    imu = make_imu(bundle.path, acc, gyro, mag)
-    wxyz = quaternions.interpolate(imu.time_s, *attitude.tidy())
-    sound = points_up(wxyz, imu.acc_mps2) and follows_gyroscope(wxyz, imu.time_s, imu.gyro_radps)
-    return dataclasses.replace(imu, attitude_wxyz=wxyz) if sound else imu
+    turns = _stream(bundle, "orientation", ("qw", "qx", "qy", "qz"))
+    if ios and turns:  # Standardising does not move north.
+        turns = SensorSeries(turns.time_s, attitude.from_ios(turns.values))
+    if standardised and turns:
+        imu = make_imu(bundle.path, acc, gyro, mag)
+        if not is_unaltered(quaternions.interpolate(imu.time_s, *turns.tidy()), imu):
+            note_altered(bundle.path)
+            return imu
+    return make_imu(bundle.path, acc, gyro, mag, turns)
 
 
 def _metadata(bundle: Bundle) -> dict[str, str]:
     table = bundle.table("metadata")
     return {
-        key: str(table.labels(column)[0]).lower()
-        for key in ("platform", "standardisation")
-        if table and (column := table.find(key))
+        key: value
+        for key in ("platform", "standardisation", "device name")
+        if table and (column := table.find(key)) and (value := table.labels(column)[0])
     }
 
 
@@ -104,5 +124,5 @@ def _with_gravity(bundle: Bundle) -> SensorSeries | None:
     if linear is None or gravity is None:
         return None
     gravity = gravity.tidy()
-    keep = gravity.covers(linear.time_s, MAX_BRIDGED_S)
-    return SensorSeries(linear.time_s[keep], linear.values[keep] + gravity.at(linear.time_s[keep]))
+    linear = linear.where(gravity.covers(linear.time_s, attitude.MAX_BRIDGED_S))
+    return SensorSeries(linear.time_s, linear.values + gravity.at(linear.time_s))

@@ -1,7 +1,6 @@
 """Puts separately stamped sensors on one clock, and refuses values that cannot be right."""
 
 import itertools
-import logging
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,17 +9,17 @@ from jaxtyping import Bool, Float64
 
 from indoor_core.errors import InputError
 from indoor_core.geometry import quaternions
-from indoor_core.io.tables.table import Column, Table
-from indoor_core.recording import GRAVITY_MPS2, Imu, Pressure
+from indoor_core.io.recordings.attitude import MAX_BRIDGED_S, follows_gyroscope, points_up
+from indoor_core.io.tables import Column, Table
+from indoor_core.notes import note
+from indoor_core.recording import Imu, Pressure
 from indoor_core.track import Track
 
-MAX_BRIDGED_S = 0.25  # No acceleration is made up across a longer silence.
 _SLOWEST_SAMPLE_S = 0.5
 _MOST_MPS2, _MOST_RADPS = 500.0, 100.0  # Phones' sensors end at 32 g and 4,000 degrees a second.
 _STALEST_S = 1.0  # For attitude and magnetic field, which change slowly and may start late.
 _RESTART_S, _RESTART_ROWS = 1.0, 50  # Shuffled or late rows make no such jump, or no such run.
-_TURN_S, _CLEAR_TURN_RAD, _MIN_TURNS = 2.0, 0.5, 3
-_log = logging.getLogger(__name__)
+_SPAN_S, _SAMPLED_SPANS = 2.0, 20  # A few steps each, and enough to tell one unit from another.
 
 
 class SensorSeries(NamedTuple):
@@ -38,10 +37,17 @@ class SensorSeries(NamedTuple):
         """The same samples in another unit."""
         return SensorSeries(self.time_s, self.values * factor)
 
+    def where(self, keep: Bool[np.ndarray, " time"]) -> "SensorSeries":
+        """Some of the samples."""
+        return self if keep.all() else SensorSeries(self.time_s[keep], self.values[keep])
+
+    def without_zeros(self) -> "SensorSeries":
+        """Without the rows of zeros that a sensor gives until it is ready."""
+        return self.where(np.count_nonzero(self.values, axis=1) > 0)
+
     def complete(self) -> "SensorSeries":
         """The rows that have a time and every value."""
-        keep = np.isfinite(self.time_s) & np.isfinite(self.values).all(axis=1)
-        return self if keep.all() else SensorSeries(self.time_s[keep], self.values[keep])
+        return self.where(np.isfinite(self.time_s) & np.isfinite(self.values).all(axis=1))
 
     def tidy(self) -> "SensorSeries":
         """The complete rows in time order; of several at one time, the first."""
@@ -72,7 +78,6 @@ def make_imu(
     """Joins streams in m/s^2, rad/s, microtesla and wxyz at the gyroscope's times."""
     acc, gyro = _required(name, "accelerometer", acc), _required(name, "gyroscope", gyro)
     acc, gyro = _possible(name, acc, _MOST_MPS2), _possible(name, gyro, _MOST_RADPS)
-    _check_gravity(name, acc)
     _check_rate(name, gyro)
     if np.percentile(np.linalg.norm(gyro.values, axis=1), 95) > 15:  # Runners stay under 10.
         raise InputError(
@@ -84,15 +89,17 @@ def make_imu(
         raise InputError(f"{name}: accelerometer and gyroscope share no time. Use one clock.")
     time_s, gyro_radps = gyro.time_s[keep], gyro.values[keep]
     acc_mps2 = acc.at(time_s)
+    _check_gravity(name, time_s, acc_mps2, gyro_radps)
     mag = _optional(name, "magnetometer", mag, time_s)
     attitude = _optional(name, "attitude", attitude, time_s)
     wxyz = None if attitude is None else _upright(name, attitude, time_s, acc_mps2)
-    if wxyz is not None and not follows_gyroscope(wxyz, time_s, gyro_radps):
+    imu = Imu(time_s, acc_mps2, gyro_radps, None if mag is None else mag.at(time_s), wxyz)
+    if wxyz is not None and not follows_gyroscope(wxyz, imu):
         raise InputError(
             f"{name}: the attitude does not turn as the gyroscope does. It must take the phone's"
             " frame to the world's, and the gyroscope be in rad/s. Correct or remove the attitude."
         )
-    return Imu(time_s, acc_mps2, gyro_radps, None if mag is None else mag.at(time_s), wxyz)
+    return imu
 
 
 def _possible(name: object, stream: SensorSeries, most: float) -> SensorSeries:
@@ -100,8 +107,8 @@ def _possible(name: object, stream: SensorSeries, most: float) -> SensorSeries:
     keep = (np.abs(stream.values) <= most).all(axis=1)
     if keep.all() or keep.mean() < 0.8:  # So many show a wrong unit, which is refused.
         return stream
-    _log.info("%s: left out %d impossible IMU samples.", name, (~keep).sum())
-    return SensorSeries(stream.time_s[keep], stream.values[keep])
+    note(f"{name}: left out {(~keep).sum()} impossible IMU samples.")
+    return stream.where(keep)
 
 
 def _required(name: object, sensor: str, stream: SensorSeries | None) -> SensorSeries:
@@ -142,14 +149,13 @@ def _optional(
 ) -> SensorSeries | None:
     if stream is None:
         return None
-    live = stream.values.any(axis=1)  # Phones report zeros until a sensor is ready.
-    stream = SensorSeries(stream.time_s[live], stream.values[live]).tidy()
+    stream = stream.without_zeros().tidy()
     if not len(stream.time_s):
         return None
     reach = SensorSeries(np.r_[stream.time_s[0] - _STALEST_S, stream.time_s], stream.values)
     near_end = np.abs(at_s - stream.time_s[-1]) <= _STALEST_S
     if not (reach.covers(at_s, 2 * _STALEST_S) | near_end).all():
-        _log.info("%s: the %s is missing for part of the walk, so it is not used.", name, sensor)
+        note(f"{name}: the {sensor} is missing for part of the walk, so it is not used.")
         return None
     return stream
 
@@ -162,14 +168,30 @@ def _check_rate(name: object, gyro: SensorSeries) -> None:
         )
 
 
-def _check_gravity(name: object, acc: SensorSeries) -> None:
-    # The walker's own acceleration averages out over a few steps, and gravity does not.
-    seconds = np.flatnonzero(np.diff(np.floor(acc.time_s - acc.time_s[0]), prepend=-1))
-    counts = np.diff(seconds, append=len(acc.time_s))[:, None]
-    size = np.median(np.linalg.norm(np.add.reduceat(acc.values, seconds) / counts, axis=1))
+def _gravity(time_s: np.ndarray, acc: np.ndarray, gyro_radps: np.ndarray) -> float:
+    """The size of gravity, in the unit of `acc`: the median over spans of |mean of R(t) a(t)|.
+
+    The walker's own acceleration averages out over a few steps, but only in a frame that does not
+    turn with the phone: in its own, a swinging arm always pulls the same way. R(t) is the
+    gyroscope's turn since the span began, summed as if about one axis.
+    """
+    span = ((time_s - time_s[0]) // _SPAN_S).astype(int)
+    sampled = span % (1 + len(np.unique(span)) // _SAMPLED_SPANS) == 0
+    time_s, span, acc, gyro_radps = (rows[sampled] for rows in (time_s, span, acc, gyro_radps))
+    _, starts, counts = np.unique(span, return_index=True, return_counts=True)
+    turn_rad = np.cumsum(gyro_radps * np.diff(time_s, prepend=time_s[0])[:, None], axis=0)
+    turn_rad -= np.repeat(turn_rad[starts], counts, axis=0)
+    steady = quaternions.rotate(quaternions.from_rotation_vector(turn_rad), acc)
+    return float(np.median(np.linalg.norm(np.add.reduceat(steady, starts), axis=1) / counts))
+
+
+def _check_gravity(name: object, time_s: np.ndarray, acc: np.ndarray, gyro: np.ndarray) -> None:
+    size = _gravity(time_s, acc, gyro)
     if 5 <= size <= 15:
         return
-    if 0.8 <= size <= 1.2:
+    if size < 5 and 9 <= _gravity(time_s, acc, np.zeros_like(gyro)) <= 11:
+        remedy = "The gyroscope seems to be in degrees a second: name it like 'gyro_x (deg/s)'"
+    elif 0.8 <= size <= 1.2:
         remedy = "It seems to be in g, not m/s^2: name the columns like 'acc_x (g)'"
     elif size < 5:
         remedy = "Gravity is missing: record total acceleration, not linear acceleration"
@@ -194,32 +216,6 @@ def _upright(
             " order, and that a phone lying face up reads z = +9.81 (iOS has the opposite sign)."
         )
     return wxyz
-
-
-def points_up(wxyz: Float64[np.ndarray, "time 4"], acc: Float64[np.ndarray, "time 3"]) -> bool:
-    """Whether the attitude turns the mean acceleration to within 45 degrees of the vertical."""
-    return bool(quaternions.rotate(wxyz, acc)[:, 2].mean() > GRAVITY_MPS2 * np.sqrt(0.5))
-
-
-def follows_gyroscope(
-    wxyz: Float64[np.ndarray, "time 4"],
-    time_s: Float64[np.ndarray, " time"],
-    gyro_radps: Float64[np.ndarray, "time 3"],
-) -> bool:
-    """Whether the attitude makes most of the gyroscope's clear turns.
-
-    One that is frozen or inverted still points up while the phone is held flat.
-    """
-    step_s = np.diff(time_s)[:, None]
-    spans = np.flatnonzero(np.diff((time_s[:-1] - time_s[0]) // _TURN_S, prepend=-1))
-    stated_rad = 2 * quaternions.multiply(quaternions.conjugate(wxyz[:-1]), wxyz[1:])[:, 1:]
-    stated_rad, sensed_rad = (
-        np.add.reduceat(turn_rad * (step_s <= MAX_BRIDGED_S), spans)
-        for turn_rad in (stated_rad, gyro_radps[1:] * step_s)
-    )
-    square = (sensed_rad**2).sum(axis=1)
-    followed = ((stated_rad * sensed_rad).sum(axis=1) > square / 4)[square > _CLEAR_TURN_RAD**2]
-    return len(followed) < _MIN_TURNS or bool(followed.mean() >= 0.5)
 
 
 def make_pressure(name: object, stream: SensorSeries | None) -> Pressure | None:

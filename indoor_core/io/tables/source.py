@@ -70,15 +70,20 @@ def gunzipped(stream: IO[bytes]) -> IO[bytes]:
     return gzip.open(stream) if start == _GZIP else stream  # type: ignore[return-value]
 
 
+def read_start(stream: IO[bytes], size: int, name: str) -> bytes:
+    """The next bytes of a stream, which may be one that unpacks."""
+    try:
+        return stream.read(size)
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise InputError(f"{name} is cut off or damaged: {error}. Copy it again.") from None
+
+
 def read_whole(stream: IO[bytes], name: str) -> bytes:
     """All of a stream whose size shows only by reading it."""
     whole = io.BytesIO()
-    try:
-        while whole.write(stream.read(1 << 20)):
-            if whole.tell() > MAX_UNPACKED_BYTES:
-                raise InputError(f"{name} is over the limit of 1 GiB. Unpack, save or split it.")
-    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise InputError(f"{name} is cut off or damaged: {error}. Copy it again.") from None
+    while whole.write(read_start(stream, 1 << 20, name)):
+        if whole.tell() > MAX_UNPACKED_BYTES:
+            raise InputError(f"{name} is over the limit of 1 GiB. Unpack, save or split it.")
     return whole.getvalue()
 
 

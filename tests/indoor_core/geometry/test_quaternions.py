@@ -27,5 +27,17 @@ def test_interpolation_takes_the_short_way():
 def test_interpolation_is_close_to_slerp():
     turns = Rotation.from_rotvec(np.outer(np.arange(100) * np.radians(5), [0.6, 0, 0.8]))
     wxyz, at_s = quaternions.from_xyzw(turns.as_quat(canonical=True)), np.linspace(0, 99, 777)
-    got = Rotation.from_quat(quaternions.interpolate(at_s, np.arange(100), wxyz), scalar_first=True)
+    got = Rotation.from_quat(
+        quaternions.interpolate(at_s, np.arange(100.0), wxyz), scalar_first=True
+    )
     assert np.degrees((got * Slerp(np.arange(100), turns)(at_s).inv()).magnitude()).max() < 0.001
+
+
+def test_integration_agrees_with_one_turn_after_another():
+    rng = np.random.default_rng(0)
+    time_s, gyro_radps = np.cumsum(rng.uniform(0.01, 0.1, 37)), rng.normal(0, 3, (37, 3))
+    want = [Rotation.identity()]
+    for turn_rad in gyro_radps[:-1] * np.diff(time_s)[:, None]:
+        want.append(want[-1] * Rotation.from_rotvec(turn_rad))
+    got = Rotation.from_quat(quaternions.integrate(time_s, gyro_radps), scalar_first=True)
+    assert got.approx_equal(Rotation.concatenate(want)).all()

@@ -3,6 +3,7 @@ import zipfile
 import numpy as np
 import pandas as pd
 import pytest
+from turning_phone import HEADING, IOS_ATTITUDE, MAG_UT, TIME_S, acc_and_gyro
 
 import hytra_jax
 import indoor_core
@@ -11,6 +12,7 @@ from indoor_app.tracking.survey import between
 from indoor_app.web.server.find3_survey import Find3Surveys
 from indoor_app.web.server.sensor_logger import Joiner, Push, PushedReadings
 from indoor_core import InputError
+from indoor_core.notes import collect_notes
 
 EPOCH_S = 1_700_000_000
 
@@ -50,6 +52,12 @@ def test_unlabelled_scans_are_located_and_not_kept(client, served, walk):
     known = client.get("/api/v1/location/Visitors/phone").json()
     assert known["analysis"]["guesses"] == answer["guesses"] != []
     assert not list(served.data_dir.glob("find3/*visitors*"))
+    assert answer["notes"] == ["Sensors that are not used: bluetooth."]
+
+
+def test_a_posted_address_is_kept_in_its_one_form(client, served):
+    client.post("/data", json=fingerprint(0, {"2-A-11-22-33-1": -40}, "hall", family="macs"))
+    assert '"02:0a:11:22:33:01"' in (served.data_dir / "find3/survey-macs.jsonl").read_text()
 
 
 @pytest.mark.parametrize(
@@ -162,6 +170,49 @@ def test_a_real_export_pushed_gives_the_imu_that_its_file_does(real_data, name):
             else 1
         )
         np.testing.assert_allclose(sign * found, getattr(want, field)[rows], atol=0.01)
+
+
+def pushed(sign, attitude, still_s=0.0, **others):
+    acc, gyro = acc_and_gyro()
+    still = (still_s > TIME_S)[:, None]
+    wxyz = attitude.as_quat(scalar_first=True)
+    payload = readings("gyroscope", TIME_S, np.where(still, 0, gyro))
+    payload += readings("accelerometer", TIME_S, 0 * acc) + readings("gravity", TIME_S, sign * acc)
+    payload += readings(
+        "orientation", TIME_S, np.where(still, wxyz[0], wxyz), ["qw", "qx", "qy", "qz"]
+    )
+    for name, values in others.items():
+        payload += readings(name, TIME_S, values)
+    joiner = Joiner()
+    with collect_notes() as notes:
+        pieces = [joiner.piece(PushedReadings.of(Push(**post))).imu for post in messages(payload)]
+    return list(filter(None, pieces)), notes
+
+
+@pytest.mark.parametrize(
+    ("sign", "attitude", "others"),
+    [
+        (-1, IOS_ATTITUDE, {}),
+        (1, IOS_ATTITUDE, {"magnetometer": MAG_UT}),
+        (1, HEADING, {"magnetometer": MAG_UT}),
+        (1, HEADING, {"totalacceleration": acc_and_gyro()[0]}),
+    ],
+    ids=["iPhone", "standardised iPhone", "early Android", "Android"],
+)
+def test_every_phone_pushes_east_north_up(sign, attitude, others):
+    pieces, notes = pushed(sign, attitude, **others)
+    wxyz = np.concatenate([piece.attitude_wxyz for piece in pieces])
+    want = HEADING.as_quat(scalar_first=True)[: len(wxyz)]
+    np.testing.assert_allclose(np.abs(np.sum(wxyz * want, axis=1)), 1, atol=1e-6)
+    assert pieces[0].acc_mps2[0, 2] > 9 and not notes
+
+
+def test_a_pushed_orientation_that_turns_the_wrong_way_is_not_used():
+    pieces, notes = pushed(1, IOS_ATTITUDE.inv(), microphone=MAG_UT)
+    assert all(piece.attitude_wxyz is None for piece in pieces)
+    assert "not used: microphone" in notes[0] and "Standardise" in notes[1]
+    with pytest.raises(InputError, match="does not turn as the gyroscope"):
+        pushed(1, IOS_ATTITUDE.inv(), still_s=3.0)
 
 
 def test_a_push_whose_sign_of_gravity_is_open_is_refused():

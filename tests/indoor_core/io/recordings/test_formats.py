@@ -1,5 +1,6 @@
 """Each app's and data set's format, on small made-up files and on the real ones."""
 
+import gzip
 import json
 import zipfile
 
@@ -11,8 +12,10 @@ from scipy.spatial.transform import Rotation
 
 from indoor_core import InputError, Scan, find_recordings, is_recording, read_recording
 from indoor_core.io.recordings import bundle
+from indoor_core.notes import collect_notes
 
 G = 9.80665
+A = "aa:00:00:00:00:01"
 START_NS = 1_700_000_000_000_000_000
 
 
@@ -39,7 +42,7 @@ MALL = """#\tSiteID:1\tFloorName:B1
 1700000000000\tTYPE_ACCELEROMETER_UNCALIBRATED\t7\t7\t7\t0\t0\t0\t3
 1700000000010\tTYPE_GYROSCOPE\t0\t0\t0.5\t3
 1700000000010\tTYPE_ROTATION_VECTOR\t0\t0\t0.6\t3
-1700000000500\tTYPE_WIFI\t\tAA:01\t-50\t2412\t1699999999000
+1700000000500\tTYPE_WIFI\t\tAA-0-0-0-0-1\t-50\t2412\t1699999999000
 1700000000500\tTYPE_WIFI\t"my\tnet\taa:02\t-70\t5200\t1700000000400
 1700000000000\tTYPE_WAYPOINT\t12.5\t40
 1700000000030\tTYPE_GYROSCOPE\t0"""
@@ -50,8 +53,8 @@ def test_mall(tmp_path):
     recording = read_recording(path)
     np.testing.assert_allclose(recording.imu.acc_mps2, [[0.5, 0, 9.8]], atol=1e-4)
     np.testing.assert_allclose(recording.imu.attitude_wxyz, [[0.8, 0, 0, 0.6]])
-    seen_s = {"aa:01": 1699999999, "aa:02": 1700000000.4}
-    assert recording.scans == (Scan(1700000000.5, {"aa:01": -50, "aa:02": -70}, seen_s),)
+    seen_s = {A: 1699999999, "aa:02": 1700000000.4}
+    assert recording.scans == (Scan(1700000000.5, {A: -50, "aa:02": -70}, seen_s),)
     assert (recording.waypoints.xy_m.tolist(), *recording.waypoints.floor) == ([[12.5, 40]], "B1")
     assert read_recording(path, labels=False).waypoints is None
     write(tmp_path / "trace.waypoints.csv", "time,x,y\n1700000000,1,2\n")
@@ -72,15 +75,68 @@ def test_getsensordata(tmp_path):
     lines = ["% ACCE;AppTimestamp(s)", "", "LIGH;1.0;501.0;80;3", "PRES;1.0;501.0;980.5;3"]
     for app_s, sensor_s in ((1.0, 501.0), (1.027, 501.02), (1.04, 501.04)):
         lines += [f"ACCE;{app_s};{sensor_s};0;0;9.8;3", f"GYRO;{app_s};{sensor_s};0;0;1;3"]
-    lines += ["WIFI;2;502;a;b;AA:01;2437;-58", "WIFI;2;502;old;aa:02;-60"]
+    lines += ["WIFI;2;502;a;b;AA-0-0-0-0-1;2437;-58", "WIFI;2;474;old;aa:02;-60"]
     lines += ["POSI;1;1;0.0;0.0;0;0", "POSI;2;2;0.001;9;-2;1"]
     recording = read_recording(write(tmp_path / "log.txt", "\n".join(lines)))
     np.testing.assert_allclose(recording.imu.time_s, [1, 1.02, 1.04])
-    assert recording.scans == (Scan(2, {"aa:01": -58, "aa:02": -60}),)
+    assert recording.scans == (Scan(2, {A: -58, "aa:02": -60}, {A: 2, "aa:02": -26}),)
     # On zone 32's meridian, a thousandth of a degree is 110.574 m times UTM's scale.
     np.testing.assert_allclose(recording.waypoints.xy_m, [[500_000, 110.574 * 0.9996]], atol=0.01)
     assert (recording.waypoints.crs, *recording.waypoints.floor) == ("EPSG:32632", "-2")
     assert recording.pressure.pressure_hpa.tolist() == [980.5]
+
+
+@pytest.mark.parametrize(
+    ("imu", "boot_s", "seen_s"),
+    [("501", 500, [-3, 0]), (None, 500, [2, 4]), ("1700000001", 500, [2, 4]), ("501", 900, [2, 4])],
+    ids=["one clock", "no IMU", "IMU in Unix time", "IMU's clock stops in sleep"],
+)
+def test_getsensordata_last_seen_times_come_onto_the_apps_clock(tmp_path, imu, boot_s, seen_s):
+    lines = [f"ACCE;1;{imu};0;0;9.8;3", f"GYRO;1;{imu};0;0;0;3"] if imu else []
+    lines += [f"WIFI;{app_s};{boot_s + s};net;ap;2437;-58" for app_s, s in ((2, -3), (4, 0))]
+    scans = read_recording(write(tmp_path / "log.txt", "\n".join(lines))).scans
+    assert [scan.last_seen_s["ap"] for scan in scans] == seen_s
+
+
+def whole_log(kind):
+    if kind == "mall":
+        rows = (
+            "{ms}\tTYPE_ACCELEROMETER\t0\t0\t9.8\t3\n{ms}\tTYPE_GYROSCOPE\t0\t0\t0.25\t3\n"
+            "{ms}\tTYPE_BEACON\tid\t1\n{ms}\tTYPE_WIFI\t\u5546\u573a\tap\t-58\t2412\t{ms}\n"
+        )
+        body = "".join(rows.format(ms=1700000000000 + 20 * k) for k in range(15))
+        return f"#\tstartTime:1\n#\tBrand:A\tModel:P 7\t\n{body}#\tendTime:2\n".encode()
+    rows = (
+        "ACCE;{s};{s};0;0;9.8;3\nGYRO;{s};{s};0;0;0.25;3\nBLE4;{s};id\nWIFI;{s};{s};n;ap;2412;-58"
+    )
+    return "\n".join(["% Model:  \tP 7", *(rows.format(s=1 + k / 4) for k in range(15))]).encode()
+
+
+@pytest.mark.parametrize(("kind", "unused"), [("mall", "TYPE_BEACON"), ("ipin", "BLE4")])
+def test_a_whole_log_names_only_its_unused_rows(tmp_path, kind, unused):
+    (path := tmp_path / "walk.txt.gz").write_bytes(gzip.compress(whole_log(kind)))
+    with collect_notes() as notes:
+        recording = read_recording(*find_recordings(tmp_path))
+    assert (recording.name, recording.device, len(recording.scans)) == ("walk", "P 7", 15)
+    assert notes == [f"{path}: kinds of row that are not used: {unused}."]
+
+
+@pytest.mark.parametrize("kind", ["mall", "ipin"])
+def test_a_log_cut_anywhere_in_a_line_says_so_and_keeps_no_half_value(tmp_path, kind):
+    whole, path = whole_log(kind).removesuffix(b"\n#\tendTime:2\n"), tmp_path / "walk.txt"
+    for end in range(whole.rindex(b"\n") + 2, len(whole)):
+        path.write_bytes(whole[:end] + b"\0" * (end % 2))
+        with collect_notes() as notes:
+            scans = read_recording(path).scans
+        assert [scan.rss_dbm for scan in scans] == [{"ap": -58}] * 14, whole[:end][-40:]
+        assert sum("the last, is cut off" in text for text in notes) == 1
+
+
+def test_a_mall_trace_cut_between_lines_says_so(tmp_path):
+    (tmp_path / "walk.txt").write_bytes(whole_log("mall").removesuffix(b"#\tendTime:2\n"))
+    with collect_notes() as notes:
+        read_recording(tmp_path / "walk.txt")
+    assert "cut off" in notes[0]
 
 
 def test_oxiod(tmp_path):
@@ -146,6 +202,31 @@ def test_ronin(tmp_path):
         read_recording(path)
 
 
+@pytest.mark.parametrize(
+    ("errors_deg", "rate_radps"),
+    [((19, 1, 1), 3), ((21, 1, 5), 2), ((21, 5, 1), 1), ((21, 30, 30), 3)],
+)
+def test_ronin_labels_with_the_orientation_that_its_authors_do(tmp_path, errors_deg, rate_radps):
+    time_s, keys = (
+        np.arange(100) / 200,
+        ("grv_ori_error", "gyro_integration_error", "ekf_ori_error"),
+    )
+
+    def turning(rate_radps):
+        return Rotation.from_euler("z", rate_radps * time_s[:, None])
+
+    info = dict(zip(keys, errors_deg, strict=True)) | {"start_calibration": [1, 0, 0, 0]}
+    write(tmp_path / "info.json", json.dumps(info))
+    with h5py.File(tmp_path / "data.hdf5", "w") as store:
+        store["synced/time"], store["pose/tango_pos"] = time_s, np.zeros((100, 3))
+        store["synced/gyro"], store["synced/acce"] = [[0, 0, 2]] * 100, [[0, 0, G]] * 100
+        for key, rate in (("synced/game_rv", 3), ("pose/ekf_ori", 1), ("pose/tango_ori", 0)):
+            store[key] = turning(rate).as_quat(scalar_first=True)
+    recording = read_recording(tmp_path)
+    assert turns(recording.truth_attitude_wxyz).approx_equal(turning(rate_radps)).all()
+    assert turns(recording.imu.attitude_wxyz).approx_equal(turning(3)).all()
+
+
 def logged(x, y, z):
     rows = (f"{START_NS + row * 10**7},{row / 100},{z},{y},{x}" for row in range(5))
     return "\n".join(["time,seconds_elapsed,z,y,x", *rows])
@@ -166,12 +247,12 @@ def test_sensor_logger_gives_one_sign_on_every_phone(tmp_path, phone, sensors):
         "walk/Gyroscope.csv": logged(0, 0, 1),
         "walk/Metadata.csv": f"platform,standardisation,sensors\n{phone},Gravity|Gyroscope",
         "walk/Annotation.csv": "",
-        "walk/WiFi.csv": f"time,seconds_elapsed,ssid,bssid,level\n{START_NS},0,,AA:01,-50",
+        "walk/WiFi.csv": f"time,seconds_elapsed,ssid,bssid,level\n{START_NS},0,,AA-0-0-0-0-1,-50",
         "__MACOSX/walk/._Gyroscope.csv": "\0",
     }
     recording = read_recording(zipped(tmp_path / "walk.zip", members))
     np.testing.assert_allclose(recording.imu.acc_mps2, [[1, 2, 9.5]] * 5)
-    assert recording.scans == (Scan(1.7e9, {"aa:01": -50}),)
+    assert recording.scans == (Scan(1.7e9, {A: -50}),)
 
 
 def test_sensor_logger_without_gravity(tmp_path):

@@ -19,6 +19,7 @@ from indoor_core import (
     read_waypoints,
     write_recording,
 )
+from indoor_core.notes import collect_notes
 
 HEADER = "time,acc_x,acc_y,acc_z,gyro_x,gyro_y,gyro_z"
 
@@ -88,9 +89,28 @@ def test_search_passes_over_what_is_no_recording(tmp_path):
         "hurt.waypoints.csv": "time,x,y\n0,0,0",
     }.items():
         (tmp_path / name).write_text(text)
-    assert find_recordings(tmp_path) == wanted
+    with collect_notes() as notes:
+        assert find_recordings(tmp_path) == wanted
+    assert notes == [f"{tmp_path}: files that are not read as recordings: survey.csv, track.csv."]
     assert read_recording(wanted[0]).name == "a"
     assert not any(map(is_recording, [tmp_path, tmp_path / "survey.csv", tmp_path / "absent"]))
+
+
+def test_a_runners_swinging_arm_is_no_wrong_unit(tmp_path):
+    time_s, arm_m, swing_radps = np.arange(1000) / 100, 0.5, 2 * np.pi * 1.4
+    angle = 0.9 * np.sin(swing_radps * time_s)
+    rate = 0.9 * swing_radps * np.cos(swing_radps * time_s)
+    # A pendulum about x, with z towards the shoulder.
+    sideways, inward = -arm_m * swing_radps**2 * angle, arm_m * rate**2
+    acc = np.c_[0 * angle, sideways + 9.81 * np.sin(angle), inward + 9.81 * np.cos(angle)]
+    assert np.linalg.norm(acc.mean(axis=0)) > 16
+    imu = Imu(time_s, acc, np.c_[rate, 0 * rate, 0 * rate])
+    write_recording(Recording("run", imu), tmp_path / "run.csv")
+    np.testing.assert_array_equal(read_recording(tmp_path / "run.csv").imu.acc_mps2, acc)
+    linear = dataclasses.replace(imu, acc_mps2=np.c_[0 * angle, sideways, inward])
+    write_recording(Recording("run", linear), tmp_path / "linear.csv")
+    with pytest.raises(InputError, match="Gravity is missing"):
+        read_recording(tmp_path / "linear.csv")
 
 
 def test_declared_units_are_converted(tmp_path):
@@ -110,6 +130,8 @@ def test_declared_units_are_converted(tmp_path):
         ({"values": "0,0,1,0,0,0"}, "in g, not m/s"),
         ({"values": "0,0,981,0,0,0"}, "Convert it to m/s"),
         ({"values": "0,0,9.81,0,0,45"}, "degrees a second"),
+        ({"values": "0,0,9.81,6,0,0"}, "degrees a second"),
+        ({"values": "0,0,32.2,0,0,0"}, "Convert it to m/s"),
         ({"times": range(0, 5000, 10)}, "time_ms"),
         ({"times": np.arange(500) // 100}, "rounded"),
         ({"header": HEADER.replace("acc_z", "acc_z (furlongs)")}, "unit of"),
@@ -142,9 +164,9 @@ def test_attitude_that_stops_early_is_not_held(tmp_path):
 
 def test_readings_that_are_not_dbm(tmp_path, caplog):
     path = tmp_path / "w.csv"
-    path.write_text("Timestamp,MAC,Level\n1.00,A,-60\n1.01,C,70\n1.02,D,100\n3,A,-70\n")
+    path.write_text("Timestamp,MAC,Level\n1.00,A,-60\n1.01,C,70\n1.02,D,100\n3,a,-70\n")
     with caplog.at_level("INFO", "indoor_core"):
-        assert read_recording(path).scans == (Scan(1, {"a": -60}), Scan(3, {"a": -70}))
+        assert read_recording(path).scans == (Scan(1, {"A": -60}), Scan(3, {"A": -70}))
     assert "left out 1 WiFi" in caplog.text
     path.write_text("time,bssid,rssi\n1,A,60\n1,C,70\n")
     with pytest.raises(InputError, match="dBm"):
