@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 _MOST_ALIKE = 3
+_NUMBER = re.compile(r"[-+]?\d([\d.,]*\d)?(e[-+]?\d+)?")
 _log = logging.getLogger(__name__)
 _collected: contextvars.ContextVar[list[str] | None] = contextvars.ContextVar("notes", default=None)
 
@@ -35,7 +36,7 @@ def collect_notes() -> Iterator[list[str]]:
 def merge_notes() -> Iterator[None]:
     """Holds notes back until the block ends, and makes one of many that are alike.
 
-    Notes of the form `file: text` are alike if they differ only in the file and in numbers.
+    Notes of the form `subject: text` are alike if they differ only in the subject and in numbers.
     """
     notes: list[str] = []
     try:
@@ -44,10 +45,10 @@ def merge_notes() -> Iterator[None]:
     finally:
         alike: dict[str, list[str]] = {}
         for text in notes:
-            alike.setdefault(re.sub(r"\d+", "0", text.split(": ", 1)[-1]), []).append(text)
+            alike.setdefault(_NUMBER.sub("0", text.split(": ", 1)[-1]), []).append(text)
         for texts in alike.values():
             if len(texts) > _MOST_ALIKE:
-                texts = [f"{texts[0]} The like holds for {len(texts) - 1:,} more files."]
+                texts = [f"{texts[0]} The like holds for {len(texts) - 1:,} others."]
             for text in texts:
                 note(text)
 

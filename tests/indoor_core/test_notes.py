@@ -23,7 +23,7 @@ def test_like_notes_about_many_files_become_one():
         note("7.txt: it is cut off.")
         note("9.txt: it is cut off.")
     assert notes == [
-        "0.txt: left out 2 rows. The like holds for 399 more files.",
+        "0.txt: left out 2 rows. The like holds for 399 others.",
         "7.txt: it is cut off.",
         "9.txt: it is cut off.",
     ]
