@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from indoor_core.files import cache_dir, staged
-from indoor_core.notes import collect_notes, note
+from indoor_core.notes import collect_notes, merge_notes, note
 
 MAX_PARSED_BYTES = 2 * 10**9
 
@@ -41,7 +41,7 @@ def parsed_once(key: str, version: str, parse: Callable[[], dict[str, Any]]) -> 
     with contextlib.suppress(OSError, ValueError):  # It is missing or damaged.
         copy = serialization.msgpack_restore(path.read_bytes())
     if not isinstance(copy, dict) or copy.get("version") != version:
-        with collect_notes() as notes:
+        with collect_notes() as notes, merge_notes():
             copy = {"version": version, "data": parse(), "notes": notes}
         # A full disk, or a name that is not Unicode, only means parsing again next time.
         with contextlib.suppress(OSError, UnicodeError):

@@ -105,7 +105,7 @@ class FileBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
         return parsed_once(f"{self.name} {self.source.resolve()}", version, self.parse)
 
     def _reading_code(self) -> list[Path]:
-        files = set()
+        files: set[Path] = set()
         for name in self.READERS:
             files.update(Path(importlib.import_module(name).__path__[0]).rglob("*.py"))
         bases = type(self).__mro__

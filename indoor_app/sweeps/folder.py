@@ -48,7 +48,7 @@ class Folder:
         source = _record_path(path)
         try:
             record = upgrade_sweep(read_json(source), source)
-            return cls(path, **record | {"sweep": Sweep.from_dict(record["sweep"])})
+            return cls(path, Sweep.from_dict(record.pop("sweep")), **record)
         except (TypeError, KeyError, AttributeError):
             raise InputError(f"{source} is not the record of a sweep.") from None
 

@@ -14,8 +14,10 @@ import httpx
 import numpy as np
 import pandas as pd
 import pytest
+import submitit  # noqa: F401  Imported in a test, it would make absl close pytest's stderr.
 
 import hytra_jax
+from indoor_core import InputError
 
 HERE = Path(__file__).parent
 LOCATORS = ["default", "knn", "forest", "sao", "paper", "paper_sao_1l", "hytra_1_2", "hytra_2_2"]
@@ -104,6 +106,15 @@ def test_a_killed_odometry_run_ends_at_the_same_track(unpack, hytra, caplog):
     unpack("killed_odometry")
     resume(hytra, caplog)
     assert_same(hytra("odometry", "walks/0.csv", "--model=killed"), "odometry.csv", atol=0.01)
+
+
+def test_a_setting_that_a_run_predates_counts_as_the_config_files(unpack, hytra):
+    unpack("killed_odometry")
+    record = read_json("killed/config.json")
+    del record["config"]["steps"], record["config"]["model"]
+    Path("killed/config.json").write_text(json.dumps(record))
+    with pytest.raises(InputError, match="its steps is 20, not 48"):
+        hytra(*read_json("command.json"))
 
 
 def test_a_finished_sweep_gives_the_same_ranking(unpack, hytra):

@@ -81,7 +81,7 @@ def test_a_zip_a_folder_a_csv_and_hytra_data_give_the_same(published, tmp_path, 
     monkeypatch.setenv("HYTRA_DATA", str(published))
     paths = ["served/ujiindoorloc.zip", "out", "out/UJIndoorLoc/trainingData.csv"]
     for data in (load(), *(load(path=tmp_path / path) for path in paths)):
-        assert data.train.scans.access_points == ("wap001", "wap002")
+        assert data.train.scans.access_points == ("WAP001", "WAP002")
         assert data.test.xy_m.tolist() == [[-7510.5, 4864910]]
         assert data.train.has("room") and not data.test.has("room")
     with pytest.raises(InputError, match="differs from the published"):
@@ -129,7 +129,7 @@ def test_tfds_finds_ujiindoorloc_by_name(
     assert (len(splits["train"]), len(splits["test"])) == (3, 1)
     scan = pickle.loads(pickle.dumps(splits["test"]))[0]  # As a loader's workers get it.
     info = splits["test"].dataset_info
-    assert info.metadata["access_points"] == ["wap001", "wap002"]
+    assert info.metadata["access_points"] == ["WAP001", "WAP002"]
     assert scan["rss_dbm"].tolist() == [-110, -60]
     assert (scan["xy_m"].tolist(), scan["time_s"]) == ([-7510.5, 4864910], 1380872703)
     assert (info.features["floor"].int2str(scan["floor"]), scan["room"]) == ("2", -1)

@@ -1,0 +1,41 @@
+import json
+
+import numpy as np
+import pytest
+
+from indoor_core import InputError
+from indoor_core.migrations import models
+from indoor_core.migrations.runs import upgrade_run
+from indoor_core.migrations.versions import format_version
+from indoor_core.model_folder import ModelPart, load_part, save_model
+from indoor_core.notes import collect_notes
+
+
+@pytest.mark.parametrize(("version", "message"), [(3, "newer"), ("2", "damaged"), (-1, "damaged")])
+def test_an_unknown_format_is_refused(version, message):
+    with pytest.raises(InputError, match=message):
+        format_version({"format_version": version}, 2, "a.json")
+
+
+def test_only_an_older_part_passes_through_its_migration(tmp_path, monkeypatch):
+    def to_metres(description, arrays):
+        return description | {"unit": "m"}, {"x": arrays["x"] / 100}
+
+    monkeypatch.setitem(models._STEPS[1], "part", to_metres)
+    save_model(tmp_path, {"part": ModelPart({}, {"x": np.array([250.0])})})
+    assert load_part(tmp_path, "part").arrays["x"] == [250]
+    (tmp_path / "model/model.json").write_text(
+        json.dumps({"format_version": 1, "parts": {"part": {}}})
+    )
+    description, arrays = load_part(tmp_path, "part")
+    assert description == {"unit": "m"} and arrays["x"] == [2.5]
+
+
+@pytest.mark.parametrize(
+    ("experiment", "number", "compared"),
+    [("wifi", {}, True), ("odometry", {}, False), ("odometry", {"format_version": 1}, True)],
+)
+def test_only_an_old_hash_of_parsed_data_is_set_aside(experiment, number, compared):
+    with collect_notes() as notes:
+        record = upgrade_run({"data_sha256": "abc", **number}, experiment, "config.json")
+    assert ("data_sha256" in record, not notes) == (compared, compared)
