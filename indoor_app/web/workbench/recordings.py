@@ -6,7 +6,7 @@ from pathlib import Path
 import indoor_core
 from indoor_app.web.workbench import layers
 from indoor_app.web.workbench.project import Project
-from indoor_app.web.workbench.state import LONGEST_LABEL, Item
+from indoor_app.web.workbench.state import Item
 from indoor_app.web.workbench.storing import add_recording, add_track
 from indoor_core.io.recordings import side_tables
 from indoor_core.io.tables import plain_name
@@ -37,7 +37,7 @@ def load_recording(project: Project, path: Path, earlier: Item | None = None) ->
 
 def load_side_table(project: Project, path: Path) -> list[Item]:
     """Joins a table such as `walk.pressure.csv` to the recording `walk`, or keeps it waiting."""
-    name = recording_name(path)
+    name = Path(plain_name(path).stem).stem
     known = [item for item in project.read().of("recording") if item.is_called(name)]
     if known and not known[-1].sensors:
         main = Path(shutil.copyfile(project.path(known[-1]), path.with_name(f"{name}.csv")))
@@ -52,19 +52,13 @@ def load_side_table(project: Project, path: Path) -> list[Item]:
     return [layers.add(project, item, unless_present=True)]
 
 
-def recording_name(side_table: Path) -> str:
-    """`walk`, for `walk.pressure.csv`."""
-    return Path(plain_name(side_table).stem).stem
-
-
 def _bring_waiting_tables(project: Project, path: Path) -> list[Item]:
     """Copies the project's tables of this recording beside it, unless a newer one lies there."""
-    places = [side_tables.beside(path, kind) for kind in side_tables.KINDS]
     waiting = []
-    for table in reversed(project.read().of("table")):
-        for place in places:
-            if table.is_called(place.stem[:LONGEST_LABEL]):
-                waiting.append(table)
-                if not place.exists():
-                    shutil.copyfile(project.path(table), place)
+    for kind in side_tables.KINDS:
+        place = side_tables.csv_beside(path, kind)
+        tables = [item for item in project.read().of("table") if item.is_called(place.stem)]
+        if tables and not side_tables.existing(path, kind):
+            shutil.copyfile(project.path(tables[-1]), place)
+        waiting += tables
     return waiting

@@ -115,7 +115,7 @@ class Item:
 
     def is_called(self, name: str) -> bool:
         """Whether that is its label, but for the number that a second of one name gets."""
-        return name in (self.label, re.sub(r" \(\d+\)$", "", self.label))
+        return name[:LONGEST_LABEL] in (self.label, re.sub(r" \(\d+\)$", "", self.label))
 
     def overlaps(self, span_s: list[float] | None) -> bool:
         """Whether it shares some time with a span."""

@@ -13,7 +13,7 @@ from indoor_app.web.workbench import unpacking
 from indoor_app.web.workbench.loading import is_json, load_drawings, load_plan, load_table
 from indoor_app.web.workbench.outcome import Outcome
 from indoor_app.web.workbench.project import Project
-from indoor_app.web.workbench.recordings import load_recording, load_side_table, recording_name
+from indoor_app.web.workbench.recordings import load_recording, load_side_table
 from indoor_app.web.workbench.restoring import find_exports, restore
 from indoor_app.web.workbench.sensor_files import load_sensor, sensor_of
 from indoor_app.web.workbench.state import SITE_DEG, Item, State
@@ -84,11 +84,12 @@ def _summary(items: list[Item], before: set[str]) -> str:
 def _passed_over(root: Path, work: list[tuple[Loader, Path]]) -> list[str]:
     """A note on the files that no loader took."""
     read = {path.parent if load is restore else path for load, path in work}
+    stems = {_without_suffix(path) for load, path in work if load is load_recording}
     names = [
         path.name
         for path in _files(root)
         if read.isdisjoint([path, *path.parents])
-        and not side_tables.belongs_to_another(path)
+        and side_tables.owner(path) not in stems
         and path.name != _MALL_PLAN_SIZE
     ]
     return [f"Not read: {listed(names, 3)}. Give each to its own field."] if names else []
@@ -111,9 +112,9 @@ def _assign_loaders(root: Path, kind: str, floor: str) -> Iterator[tuple[Loader,
         meant = [p for p in files if p.parent == root or p.suffix.lower() == ".geojson"]
         yield from _plans(root, floor, [path for path in meant if path.name != _MALL_PLAN_SIZE])
     elif kind == "recording":
-        if not (recordings := list(_recordings(root, files))):
-            recordings = [(load_recording, path) for path in files[:1]]  # It says what is wrong.
-        yield from recordings
+        mains = [path for path in files if not side_tables.belongs_to_another(path)]
+        # If none is a recording, the reader says what is wrong with the first.
+        yield from list(_recordings(root, files)) or [(load_recording, path) for path in mains[:1]]
     elif kind != "project":
         yield from ((functools.partial(load_table, kind=kind), path) for path in files)
     elif exports := find_exports(root):
@@ -128,11 +129,11 @@ def _everything(root: Path, floor: str, files: list[Path]) -> Iterator[tuple[Loa
     tables = [path for path in files if plain_name(path).suffix.lower() in TABLE_SUFFIXES]
     kinds = {path: kind for path in tables if (kind := _kind_by_name(path.relative_to(root)))}
     for load, path in _recordings(root, files):
-        if load is load_side_table and path in kinds:
+        if load is load_side_table and f".{kinds.get(path)}." in path.name.lower():
             continue  # Such as `walk.truth.csv`, which is of use without its recording.
         yield load, path
-        parts = [path, *(table for table in kinds if _is_side_table_of(path, table))]
-        kinds = {table: kind for table, kind in kinds.items() if table not in parts}
+        stem = _without_suffix(path)
+        kinds = {t: kind for t, kind in kinds.items() if t != path and side_tables.owner(t) != stem}
     for path, kind in kinds.items():
         yield functools.partial(load_table, kind=kind), path
 
@@ -154,15 +155,15 @@ def _recordings(root: Path, files: list[Path]) -> Iterator[tuple[Loader, Path]]:
     found = indoor_core.find_recordings(root)
     whole = [path for path in found if not any(file.is_relative_to(path) for file in sensors)]
     yield from ((load_recording, path) for path in whole)
-    stems = {path.parent / side_tables.stem(path) for path in whole}
+    stems = set(map(_without_suffix, whole))
     for path in filter(side_tables.belongs_to_another, files):
-        if path.parent / recording_name(path) not in stems:
+        owner = side_tables.owner(path)
+        if owner and owner not in stems and not side_tables.saved_forms(owner):
             yield load_side_table, path
 
 
-def _is_side_table_of(recording: Path, table: Path) -> bool:
-    is_beside = table.parent == recording.parent and side_tables.belongs_to_another(table)
-    return is_beside and recording_name(table) == side_tables.stem(recording)
+def _without_suffix(recording: Path) -> Path:
+    return recording.with_name(side_tables.stem(recording))
 
 
 def _files(root: Path) -> list[Path]:

@@ -260,6 +260,13 @@ def test_a_walk_uploaded_again_gains_its_tables_and_keeps_its_truth(bench):
     assert other.message == "Loaded walk (2): IMU, 4 s."
 
 
+def test_side_tables_do_not_hide_a_broken_walk(bench):
+    files = {"track1.txt": "a,b\n1,2\n", "track1.pressure.csv": walk_tables()["walk.pressure.csv"]}
+    assert "track1.txt" in bench.upload("recording", files).error
+    del files["track1.txt"]
+    assert "add its recording" in bench.upload("project", files).message
+
+
 def test_a_broken_zip_keeps_nothing_else_out(bench):
     whole = zipped({"first_track.csv": LINE, "late_track.csv": LINE + "#"}, zipfile.ZIP_STORED)
     files = {"a.zip": whole.replace(b"\n#", b"\n?"), "b.zip": zipped({"truth.csv": LINE})}
