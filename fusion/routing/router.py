@@ -12,13 +12,15 @@ import numpy as np
 import shapely
 from jaxtyping import Float64
 
-from fusion.routing.graph import BuildingGraph, Spots, Storey
+from fusion.routing.graph import BuildingGraph, Nodes, Storey
 from fusion.routing.visibility import FloorGraph
 from indoor_core.errors import InputError
 from indoor_core.plans.areas import Area
 from indoor_core.plans.zones import Kind
 
 _SNAP_M, _LANDING_M = 2.0, 3.0
+
+_Places = list[tuple[int, shapely.Geometry]]  # Each with the index of its floor.
 
 
 class Route(NamedTuple):
@@ -49,7 +51,9 @@ class Route(NamedTuple):
             length_m = self.distance_m[run[-1]] - self.distance_m[run[0] - 1]
             if by == "walk" and length_m < _LANDING_M and 0 < number < len(legs) - 1:
                 continue
-            steps[len(steps) - bool(steps and steps[-1][0] == by) :] = [(by, run[-1], length_m)]
+            if steps and steps[-1][0] == by:  # Flights with only a landing between are one climb.
+                steps.pop()
+            steps.append((by, run[-1], length_m))
         aims = [f"the {by}" for by, _, _ in steps[1:]] + ["your destination"]
         return [
             f"Walk {length_m:.0f} m to {aim}"
@@ -68,7 +72,7 @@ class Router:
 
     def __init__(self, storeys: Sequence[Storey]) -> None:
         self.storeys = storeys
-        self._network = functools.cache(functools.partial(BuildingGraph, storeys))
+        self._graph = functools.cache(functools.partial(BuildingGraph, storeys))
         self._lock = threading.Lock()  # Prepared geometries build their indices on first use.
 
     def route(self, start: str, end: str, step_free: bool = False) -> Route:
@@ -81,31 +85,25 @@ class Router:
         """
         places = [self._find(text) for text in (start, end)]
         with self._lock:
-            network = self._network(step_free)
-            spots = map(self._spots, [network] * 2, (start, end), places)
-            rows = list(network.shortest(*spots))
+            graph = self._graph(step_free)
+            starts, ends = self._nodes(graph, start, places[0]), self._nodes(graph, end, places[1])
+            rows = list(graph.shortest(starts, ends))
         if not rows:
             raise InputError(self._why_not(start, end, step_free, places))
         at, floor, by, length_m = zip(*rows, strict=True)
         labels = tuple(self.storeys[number].label for number in floor)
         return Route(np.c_[np.real(at), np.imag(at)], labels, by, np.cumsum(length_m))
 
-    def _why_not(
-        self,
-        start: str,
-        end: str,
-        step_free: bool,
-        places: list[list[tuple[int, shapely.Geometry]]],
-    ) -> str:
-        ways = {area.way for storey in self.storeys for area in storey.areas} - {""}
+    def _why_not(self, start: str, end: str, step_free: bool, places: list[_Places]) -> str:
         if {floor for floor, _ in places[0]} & {floor for floor, _ in places[1]}:
             cause = "Check that the plan has the doors on the way"
-        elif not ways:
+        elif not any(area.way for storey in self.storeys for area in storey.areas):
             cause = "No stairs or lifts are known: give GeoJSON plans with polygons of those types"
         else:
             needed = "lifts or ramps" if step_free else "stairs or lifts"
             cause = f"Check that the plans have the doors, and {needed} that lie over one another"
-        return f"There is no {'step-free ' * step_free}way from {start} to {end}. {cause}."
+        way = "step-free way" if step_free else "way"
+        return f"There is no {way} from {start} to {end}. {cause}."
 
     def _floor(self, label: str) -> int:
         labels = [storey.label for storey in self.storeys]
@@ -116,7 +114,7 @@ class Router:
             raise InputError(f"{problem}. The floors are {', '.join(map(str, labels))}.")
         return keys.index(_key(label))
 
-    def _find(self, text: str) -> list[tuple[int, shapely.Geometry]]:
+    def _find(self, text: str) -> _Places:
         """The floor and the shape of all that a text may mean."""
         named = [(n, area) for n, s in enumerate(self.storeys) for area in s.areas if area.name]
         if found := [(n, area.shape) for n, area in named if _key(area.name) == _key(text)]:
@@ -137,23 +135,21 @@ class Router:
         remedy = f"Did you mean {close}?" if close else "Give a room's name, or x,y,floor."
         raise InputError(f"No place is called {text!r}. {remedy}")
 
-    def _spots(
-        self, network: BuildingGraph, text: str, places: list[tuple[int, shapely.Geometry]]
-    ) -> Spots:
+    def _nodes(self, graph: BuildingGraph, text: str, places: _Places) -> Nodes:
         rows = []
         for number, shape in places:
-            floor = network.floors[number]
+            floor = graph.floors[number]
             if not isinstance(shape, shapely.Point):
                 entries = floor.entries(shape)
             elif not (entries := floor.nearest(shape, 1e-6)):
-                entries = self._way_out(floor, self.storeys[number].areas, shape)
+                entries = self._nearest_walkable(floor, self.storeys[number].areas, shape)
             rows += [(*entry, number) for entry in entries]
         if not rows:
             raise InputError(f"{text} is not at or beside any place where one can walk.")
-        return Spots.of(rows)
+        return Nodes.of(rows)
 
     @staticmethod
-    def _way_out(
+    def _nearest_walkable(
         floor: FloorGraph, areas: Sequence[Area], point: shapely.Point
     ) -> list[tuple[complex, int]]:
         """A point in a shop stands for the shop's front; one in a wall moves out of it."""
