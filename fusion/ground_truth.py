@@ -4,6 +4,10 @@ Positions are complex numbers, so one complex gain turns and scales a leg betwee
 L5IN+ takes each leg's gain from that leg's two ends alone, which fails when they are close
 together, as on a loop. Here the gain drifts slowly, so a leg that says little about it borrows from
 its neighbours; what the gain leaves unexplained is spread along the leg by distance walked.
+
+Between waypoints w[k] and w[k+1], with dead reckoning r and the share s of the leg walked so far:
+
+    p(t) = w[k] + g[k] (r(t) - r[k]) + s(t) (w[k+1] - w[k] - g[k] (r[k+1] - r[k]))
 """
 
 import dataclasses
@@ -161,7 +165,11 @@ def _corner_misses_m(odometry: Track, waypoints: Track) -> Float64[np.ndarray, "
 def _leg_gains(
     marks: _DeadReckoning, surveyed_m: Complex[np.ndarray, " mark"]
 ) -> Complex[np.ndarray, " leg"]:
-    """Smooths each leg's turn and log scale as random walks, weighing legs by what they show."""
+    """Smooths each leg's turn and log scale as random walks, weighing legs by what they show.
+
+    For each, x minimises sum weight (x - measured)^2 + sum dx^2 / (drift dt) + prior mean(x^2),
+    which is a tridiagonal system. A leg's weight is its length squared over its variance.
+    """
     reckoned_m, true_m = np.diff(marks.place_m), np.diff(surveyed_m)
     span_m = np.minimum(np.abs(reckoned_m), np.abs(true_m))
     weight = span_m**2 / (_NOISE_M2_PER_M * np.diff(marks.walked_m) + _WAYPOINT_M2)
@@ -200,13 +208,15 @@ def time_waypoints(odometry: Track, waypoints: Track) -> Track:
     walk, surveyed_m = _DeadReckoning.of(odometry), as_complex(waypoints.xy_m)
     for first, last in itertools.pairwise(timed.tolist()):
         if last - first > 1:
-            grid = _search_grid(walk, time_s[first], time_s[last], legs=last - first)
-            chosen = _match(grid, surveyed_m[first : last + 1])
+            grid = _candidate_times(walk, time_s[first], time_s[last], legs=last - first)
+            chosen = _beam_search(grid, surveyed_m[first : last + 1])
             time_s[first + 1 : last] = grid.time_s[chosen[1:-1]]
     return dataclasses.replace(waypoints, time_s=time_s)
 
 
-def _search_grid(walk: _DeadReckoning, start_s: float, end_s: float, legs: int) -> _DeadReckoning:
+def _candidate_times(
+    walk: _DeadReckoning, start_s: float, end_s: float, legs: int
+) -> _DeadReckoning:
     """The moments at which a waypoint may lie, evenly spaced by distance walked."""
     part = walk.at(
         np.r_[start_s, walk.time_s[(walk.time_s > start_s) & (walk.time_s < end_s)], end_s]
@@ -216,7 +226,7 @@ def _search_grid(walk: _DeadReckoning, start_s: float, end_s: float, legs: int) 
     return walk.at(np.interp(walked_m, part.walked_m, part.time_s))
 
 
-def _match(
+def _beam_search(
     grid: _DeadReckoning, surveyed_m: Complex[np.ndarray, " mark"]
 ) -> Int[np.ndarray, " mark"]:
     """The row of each waypoint, by a beam search in which each path filters its own gain."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float64, Int
+from jaxtyping import Bool, Float64, Int, Real
 
 from indoor_core.errors import InputError
 from indoor_core.metrics.coverage import radius_in_sigmas
@@ -87,7 +87,10 @@ def _bounds(value: Range) -> tuple[float, float]:
 
 
 def _spell_sigma_m(
-    elapsed_s: np.ndarray, batch: tuple[int, ...], network: Network, rng: np.random.Generator
+    elapsed_s: Float64[np.ndarray, " fix"],
+    batch: tuple[int, ...],
+    network: Network,
+    rng: np.random.Generator,
 ) -> Float64[np.ndarray, "*batch fix"]:
     """NaN outside spells. Where spells overlap, the worse one holds."""
     fewest, most = map(int, _bounds(network.spells))
@@ -108,7 +111,12 @@ def simulate_measurements(
     network: Network,
     seed: Seed = 0,
 ) -> Measurements:
-    """Measures a batch of true paths at the network's rate, from their first time on."""
+    """Measures a batch of true paths at the network's rate, from their first time on.
+
+    Fix k is sent at k / rate with round Gaussian noise. One answer takes a = users / capacity
+    seconds, and if that outlasts the interval a queue builds up, so the fix is received
+    a + k max(a - 1 / rate, 0) later.
+    """
     rng, batch = np.random.default_rng(seed), truth_m.shape[:-2]
     count = np.floor((time_s[-1] - time_s[0] + 1e-6) * network.rate_hz) + 1
     if count * np.prod(batch) > MAX_FIXES:
@@ -118,7 +126,6 @@ def simulate_measurements(
         )
     elapsed_s = np.arange(count) / network.rate_hz
     sent_s = time_s[0] + elapsed_s
-    # One answer takes users / capacity. If that outlasts the interval, a queue builds up.
     answer_s = network.users / network.capacity_hz
     received_s = sent_s + answer_s + np.arange(count) * max(answer_s - 1 / network.rate_hz, 0)
 
@@ -137,7 +144,7 @@ def simulate_measurements(
 
 
 def antenna_bearings(
-    xy_m: Float64[np.ndarray, "*batch 2"], antennas_m: Float64[np.ndarray, "antenna 2"]
+    xy_m: Real[np.ndarray, "*batch 2"], antennas_m: Real[np.ndarray, "antenna 2"]
 ) -> tuple[Float64[np.ndarray, "*batch antenna"], Float64[np.ndarray, "*batch antenna"]]:
     """Metres from each antenna, and degrees clockwise from north (+y) as the antenna sees it."""
     east_m, north_m = np.moveaxis(xy_m[..., None, :] - antennas_m, -1, 0)

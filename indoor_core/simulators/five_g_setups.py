@@ -2,16 +2,14 @@
 
 import dataclasses
 import difflib
-import logging
 import math
 import re
 
 from indoor_core.errors import InputError
 from indoor_core.files import PathLike
-from indoor_core.io.tables.table import read_table
+from indoor_core.io.tables import read_table
 from indoor_core.simulators.five_g import Network
 
-_log = logging.getLogger(__name__)
 MAX_SETUPS = 100
 _REQUIRED = {"error_m": "error", "rate_hz": "rate"}
 _OPTIONAL = {"users": "users", "capacity_hz": "capacity", "spells": "spells"}
@@ -32,7 +30,7 @@ def read_setups(path: PathLike, usual: Network) -> dict[str, Network]:
             for title in difflib.get_close_matches(word, titles, n=1, cutoff=0.8):
                 if table.find(title) is None:
                     raise InputError(f"{table.name} has a column {column!r}. Call it {title}.")
-        _log.info("%s: the column %r is not used.", table.name, column)
+    table.note_unused([name_column, *found.values()])
     if not 0 < len(table) <= MAX_SETUPS:
         raise InputError(f"{table.name} has {len(table)} set-ups. Give 1 to {MAX_SETUPS}.")
     values = {"error_m": table.lengths_m(found["error_m"])}

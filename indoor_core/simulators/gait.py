@@ -118,7 +118,7 @@ def simulate_walk(
         path.xy_m - path.xy_m[0], np.zeros(len(path)) if height_m is None else height_m
     ]
     body_m = _round_corners(interpolate(elapsed_s, corner_s, corners_m), rate_hz)
-    phone_m, attitude = _carry(body_m, PLACEMENTS[placement], rate_hz, rng)
+    phone_m, attitude = _phone_pose(body_m, PLACEMENTS[placement], rate_hz, rng)
     time_s = path.time_s[0] + elapsed_s
     name = path.name or "walk"
     return Recording(
@@ -135,20 +135,26 @@ def simulate_walk(
     )
 
 
-def _round_corners(position_m: np.ndarray, rate_hz: float) -> np.ndarray:
+def _round_corners(
+    position_m: Float64[np.ndarray, "time 3"], rate_hz: float
+) -> Float64[np.ndarray, "time 3"]:
     # Smoothing the moves, not the places, lets a walk begin at full speed.
     moves_m = gaussian_filter1d(np.diff(position_m, axis=0), _CORNER_S * rate_hz, axis=0)
     return position_m[0] + np.r_[np.zeros((1, 3)), np.cumsum(moves_m, axis=0)]
 
 
-def _wander(rng: np.random.Generator, samples: int, period: float, columns: int = 1) -> np.ndarray:
+def _smooth_noise(
+    rng: np.random.Generator, samples: int, period: float, columns: int = 1
+) -> Float64[np.ndarray, "time column"]:
     """Smooth noise of about unit variance that changes over `period` samples."""
     phase = rng.uniform(0, 2 * np.pi, (6, columns))
     pace = rng.uniform(0.2, 1.8, (6, columns)) / period
     return np.sin(phase + pace * np.arange(samples)[:, None, None]).sum(axis=1) / np.sqrt(3)
 
 
-def _facing_rad(velocity_mps: np.ndarray, rate_hz: float) -> np.ndarray:
+def _facing_rad(
+    velocity_mps: Float64[np.ndarray, "time 3"], rate_hz: float
+) -> Float64[np.ndarray, " time"]:
     """Where the body faces, anticlockwise from north. In a stop it turns towards the next leg."""
     moving = np.flatnonzero(np.hypot(velocity_mps[:, 0], velocity_mps[:, 1]) > 0.1)
     if not len(moving):
@@ -157,9 +163,12 @@ def _facing_rad(velocity_mps: np.ndarray, rate_hz: float) -> np.ndarray:
     return gaussian_filter1d(np.interp(np.arange(len(velocity_mps)), moving, course), 0.2 * rate_hz)
 
 
-def _carry(
-    body_m: np.ndarray, placement: _Placement, rate_hz: float, rng: np.random.Generator
-) -> tuple[np.ndarray, Rotation]:
+def _phone_pose(
+    body_m: Float64[np.ndarray, "time 3"],
+    placement: _Placement,
+    rate_hz: float,
+    rng: np.random.Generator,
+) -> tuple[Float64[np.ndarray, "time 3"], Rotation]:
     """The phone's position and attitude. The body's axes are right, forward and up."""
     samples = len(body_m)
     velocity_mps = np.gradient(body_m, 1 / rate_hz, axis=0)
@@ -168,30 +177,33 @@ def _carry(
     # People speed up by lengthening and quickening their steps in equal measure.
     level_step_m = rng.normal(0.67, 0.03) * np.sqrt(speed_mps / _USUAL_SPEED_MPS + 1e-4)
     step_m = level_step_m + on_stairs * (_STAIR_TREAD_M - level_step_m)
-    cadence_hz = speed_mps / step_m * (1 + 0.03 * _wander(rng, samples, rate_hz)[:, 0])
+    cadence_hz = speed_mps / step_m * (1 + 0.03 * _smooth_noise(rng, samples, rate_hz)[:, 0])
     stride_rad = rng.uniform(0, 2 * np.pi) + np.pi * np.cumsum(cadence_hz) / rate_hz
-    vigour = np.tanh(speed_mps / 0.3) ** 2 * (level_step_m / 0.67 + 0.6 * on_stairs)
+    intensity = np.tanh(speed_mps / 0.3) ** 2 * (level_step_m / 0.67 + 0.6 * on_stairs)
 
     def wave(per_stride: int, phase_rad: float = 0.0, spread_rad: float = 0.25) -> np.ndarray:
-        size = rng.lognormal(0, 0.2) * (1 + 0.08 * _wander(rng, samples, 0.5 * rate_hz)[:, 0])
+        size = rng.lognormal(0, 0.2) * (1 + 0.08 * _smooth_noise(rng, samples, 0.5 * rate_hz)[:, 0])
         return size * np.sin(per_stride * stride_rad + rng.normal(phase_rad, spread_rad))
 
-    def overtone(per_stride: int) -> np.ndarray:
+    def harmonic(per_stride: int) -> np.ndarray:
         return rng.uniform(0, 1.2) / per_stride**2 * wave(per_stride, spread_rad=np.pi)
 
     # The body is fastest where it is lowest, as the heel strikes.
-    sway_m = vigour[:, None] * np.stack(
+    sway_m = intensity[:, None] * np.stack(
         [
-            0.018 * (wave(1, spread_rad=np.pi) + overtone(3)),
-            0.009 * vigour * (wave(2, -0.3) + 2 * overtone(4) + overtone(3)),
-            0.028 * vigour * placement.bounce * (wave(2, -np.pi / 2) + overtone(4) + overtone(6)),
+            0.018 * (wave(1, spread_rad=np.pi) + harmonic(3)),
+            0.009 * intensity * (wave(2, -0.3) + 2 * harmonic(4) + harmonic(3)),
+            0.028
+            * intensity
+            * placement.bounce
+            * (wave(2, -np.pi / 2) + harmonic(4) + harmonic(6)),
         ],
         axis=-1,
     )
     side = rng.choice([0, np.pi])
-    swing = np.stack([wave(1, side + lag) + overtone(2) + overtone(3) for lag in (1.2, 0, 1.2)], -1)
-    swing_deg = vigour[:, None] * swing * placement.swing_deg * [1, *rng.choice([-1, 1], 2)]
-    fidget_deg = 1.5 * _wander(rng, samples, 3 * rate_hz, 3)
+    swing = np.stack([wave(1, side + lag) + harmonic(2) + harmonic(3) for lag in (1.2, 0, 1.2)], -1)
+    swing_deg = intensity[:, None] * swing * placement.swing_deg * [1, *rng.choice([-1, 1], 2)]
+    fidget_deg = 1.5 * _smooth_noise(rng, samples, 3 * rate_hz, 3)
     limb = Rotation.from_euler("xyz", swing_deg + fidget_deg, degrees=True)
     mount_deg = rng.normal([placement.pitch_deg, 0, 0], placement.mount_spread_deg)
     facing = Rotation.from_euler("z", _facing_rad(velocity_mps, rate_hz)[:, None])
@@ -200,14 +212,16 @@ def _carry(
 
 
 def _sense_motion(
-    time_s: np.ndarray,
-    phone_m: np.ndarray,
+    time_s: Float64[np.ndarray, " time"],
+    phone_m: Float64[np.ndarray, "time 3"],
     attitude: Rotation,
     errors: SensorErrors,
     rate_hz: float,
     rng: np.random.Generator,
 ) -> Imu:
-    def spoil(vectors: np.ndarray, noise: float, bias: float = 0.0) -> np.ndarray:
+    """With the attitude R and the position p: acc = R' (p'' + g), gyro = log(R' dR) / dt."""
+
+    def with_errors(vectors: np.ndarray, noise: float, bias: float = 0.0) -> np.ndarray:
         return vectors + rng.normal(0, bias, 3) + rng.normal(0, noise, vectors.shape)
 
     def with_ends(inner: np.ndarray) -> np.ndarray:
@@ -216,21 +230,26 @@ def _sense_motion(
     force_mps2 = with_ends(np.diff(phone_m, 2, axis=0)) * rate_hz**2 + [0, 0, GRAVITY_MPS2]
     acc_mps2 = attitude.apply(force_mps2, inverse=True)
     gyro_radps = with_ends((attitude[:-2].inv() * attitude[2:]).as_rotvec()) * rate_hz / 2
-    misled_deg = errors.heading_error_deg * _wander(rng, len(time_s), 15 * rate_hz)
+    misled_deg = errors.heading_error_deg * _smooth_noise(rng, len(time_s), 15 * rate_hz)
     believed = Rotation.from_euler("z", misled_deg, degrees=True) * attitude
     return Imu(
         time_s=time_s,
-        acc_mps2=spoil(acc_mps2, errors.acc_noise_mps2, errors.acc_bias_mps2),
-        gyro_radps=spoil(gyro_radps, errors.gyro_noise_radps, errors.gyro_bias_radps),
-        mag_ut=spoil(believed.apply(_FIELD_ENU_UT, inverse=True), errors.mag_noise_ut),
+        acc_mps2=with_errors(acc_mps2, errors.acc_noise_mps2, errors.acc_bias_mps2),
+        gyro_radps=with_errors(gyro_radps, errors.gyro_noise_radps, errors.gyro_bias_radps),
+        mag_ut=with_errors(believed.apply(_FIELD_ENU_UT, inverse=True), errors.mag_noise_ut),
         attitude_wxyz=believed.as_quat(scalar_first=True),
     )
 
 
 def _sense_pressure(
-    time_s: np.ndarray, height_m: np.ndarray, errors: SensorErrors, rng: np.random.Generator
+    time_s: Float64[np.ndarray, " time"],
+    height_m: Float64[np.ndarray, " time"],
+    errors: SensorErrors,
+    rng: np.random.Generator,
 ) -> Pressure:
     read_s = np.arange(time_s[0], time_s[-1], 1 / _BAROMETER_HZ)
     pressure_hpa = _SEA_LEVEL_HPA * np.exp(-np.interp(read_s, time_s, height_m) / _SCALE_HEIGHT_M)
-    pressure_hpa += errors.pressure_drift_hpa * _wander(rng, len(read_s), 120 * _BAROMETER_HZ)[:, 0]
+    pressure_hpa += (
+        errors.pressure_drift_hpa * _smooth_noise(rng, len(read_s), 120 * _BAROMETER_HZ)[:, 0]
+    )
     return Pressure(read_s, rng.normal(pressure_hpa, errors.pressure_noise_hpa))

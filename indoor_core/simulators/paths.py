@@ -26,7 +26,11 @@ def simulate_odometry(
     turn_rad_per_sqrt_s: float = 0.0,
     scale_sigma: float = 0.0,
 ) -> Float64[np.ndarray, "path time 2"]:
-    """Odometry that starts at (0, 0) with the true heading; its errors are random walks."""
+    """Odometry that starts at (0, 0) with the true heading; its errors are random walks.
+
+    Each true step d, as x + iy, becomes exp(scale + i heading) d + drift. The log scale is drawn
+    once a path, and the heading's error and the drift have variances that grow with time.
+    """
     root_s, shape = np.sqrt(np.diff(time_s, prepend=time_s[0])), truth_m.shape[:2]
     steps = np.diff(truth_m, axis=1, prepend=truth_m[:, :1]) @ (1, 1j)
     heading = (turn_rad_per_sqrt_s * root_s * rng.standard_normal(shape)).cumsum(axis=1)

@@ -37,8 +37,8 @@ def count_crossings(
     ray_m = to_m - from_m[:, None]
     count = np.zeros(ray_m.shape[:2])
     for a_m, b_m in walls_m:
-        parts_ends = np.outer(cross(b_m - a_m, from_m - a_m), cross(b_m - a_m, to_m - a_m)) < 0
-        count += parts_ends & (
+        straddles = np.outer(cross(b_m - a_m, from_m - a_m), cross(b_m - a_m, to_m - a_m)) < 0
+        count += straddles & (
             cross(ray_m, a_m - from_m[:, None]) * cross(ray_m, b_m - from_m[:, None]) < 0
         )
     return count
@@ -68,7 +68,10 @@ class Radio:
     def mean_dbm(
         self, xyz_m: Float[np.ndarray, "scan 3"]
     ) -> Float[np.ndarray, "scan access_point"]:
-        """What an ideal phone would read on average."""
+        """What an ideal phone would read on average, by the multi-wall model (COST 231).
+
+        rss = at_one_metre - 10 exponent log10(distance) - wall_db walls - floor_db floors + shadow
+        """
         sources_m = self.access_points_xyz_m
         distance_m = np.linalg.norm(xyz_m[:, None] - sources_m, axis=-1).clip(1)
         walls = count_crossings(xyz_m[:, :2], sources_m[:, :2], self.walls_m)

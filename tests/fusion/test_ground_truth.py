@@ -13,7 +13,8 @@ FRAME = 566_000 + 5_932_000j
 
 
 def track(time_s, places, **fields):
-    return Track(np.asarray(time_s, float), np.c_[np.real(places), np.imag(places)], **fields)
+    places = np.asarray(places, complex)
+    return Track(np.asarray(time_s, float), np.c_[places.real, places.imag], **fields)
 
 
 def walk(corners=CORNERS, gain=0.9j, drift_radps=0.0):
