@@ -24,7 +24,7 @@ from indoor_core import Imu, Recording
 from indoor_core.simulators.gait import random_path, simulate_walk
 from indoor_core.training.loop import count_parameters
 from odometry_jax import Odometer, madgwick
-from odometry_jax.imu.features import stretches_of
+from odometry_jax.imu.features import segments_of
 from odometry_jax.odometer import build_network
 
 RATE_HZ, WINDOW, STRIDE = 200, 200, 10
@@ -108,7 +108,7 @@ def main() -> None:
 
     cold_s, _ = timed(lambda: odometer.track(walk))
     warm_s, _ = timed(lambda: odometer.track(walk))
-    features_s, _ = timed(lambda: stretches_of(walk, odometer.network.rate_hz))
+    features_s, _ = timed(lambda: segments_of(walk, odometer.network.rate_hz))
     arguments = imu.acc_mps2, imu.gyro_radps, 1 / RATE_HZ, np.array([1.0, 0, 0, 0])
     filter_s = min(timed(lambda: np.asarray(madgwick(*arguments)))[0] for _ in range(2))
     ahrs_s, features = timed(lambda: peer_features(imu))

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float64, Int
 
 from indoor_core.errors import InputError
-from indoor_core.notes import note
+from indoor_core.notes import listed, note
 from indoor_core.recording import Recording
 from indoor_core.track import Track
 
@@ -16,7 +16,6 @@ _FASTEST_MPS = 7.0  # A sprint. Only level distance counts, so a lift is as good
 _SLACK_M = 2.0  # How far off two sound waypoints may be between them.
 _DROP_COST = 0.3  # As much as a leg at 5 m/s costs a walker.
 _LONGEST_BAD_RUN = 100
-_MOST_NAMED = 10
 
 Rows = Int[np.ndarray, " _row"]
 
@@ -40,10 +39,8 @@ def cite_waypoints(waypoints: Track, rows: Rows) -> str:
         source, noun, numbers = waypoints.file, "line", waypoints.line[rows]
     else:
         source, noun, numbers = waypoints.name or "The walk", "waypoint", rows + 1
-    listed = ", ".join(map(str, np.sort(numbers)[:_MOST_NAMED]))
-    if len(rows) > _MOST_NAMED:
-        listed += f" and {len(rows) - _MOST_NAMED} more"
-    return f"{source}, {noun} {listed}" if len(rows) == 1 else f"{source}, {noun}s {listed}"
+    noun = noun if len(rows) == 1 else f"{noun}s"
+    return f"{source}, {noun} {listed(np.sort(numbers))}"
 
 
 def with_possible_waypoints(recording: Recording) -> Recording:
@@ -109,9 +106,9 @@ def _sound_rows(waypoints: Track, rows: Rows) -> Rows:
     if isinstance(waypoints, FileWaypoints):
         # A mistyped time sorts its waypoint into a detour, which the order of the lines lacks.
         # If many lines are out of order, though, they were never meant as the order walked.
-        listed = rows[np.argsort(waypoints.line[rows])]
-        if _legs_m(xy_m[listed]).sum() < _legs_m(xy_m[rows]).sum():
-            kept = listed[_likeliest_chain(time_s[listed], xy_m[listed])]
+        by_line = rows[np.argsort(waypoints.line[rows])]
+        if _legs_m(xy_m[by_line]).sum() < _legs_m(xy_m[rows]).sum():
+            kept = by_line[_likeliest_chain(time_s[by_line], xy_m[by_line])]
             if len(kept) >= 0.75 * len(rows):
                 return kept
     kept = rows[_likeliest_chain(time_s[rows], xy_m[rows])]

@@ -1,8 +1,8 @@
 from .config import default_config as default_config
 from .imu.attitude import madgwick as madgwick
-from .models.base import NETWORKS as NETWORKS
 from .models.base import Motion as Motion
 from .models.base import VelocityNetwork as VelocityNetwork
+from .models.networks import NETWORKS as NETWORKS
 from .models.step_counter import Stride as Stride
 from .models.step_counter import count_steps as count_steps
 from .models.step_counter import fit_stride as fit_stride

@@ -1,8 +1,19 @@
 """The settings of odometry training, with their defaults."""
 
+from typing import Any
+
 from ml_collections import ConfigDict
 
 from indoor_core.training.config import default_optimizer_config
+
+_WINDOW_DEFAULTS = {"window": 200, "stride": 10}
+# Each network's hyperparameters. A stored model that lacks one gets the value here, so a new one
+# must default to what the network did without it.
+NETWORK_DEFAULTS: dict[str, dict[str, Any]] = {
+    "equivariant": {"scalars": 32, "vectors": 16, "dilations": (1, 2, 4), "members": 3},
+    "l5in": _WINDOW_DEFAULTS,
+    "ronin": _WINDOW_DEFAULTS,
+}
 
 
 def default_config() -> ConfigDict:
@@ -17,13 +28,7 @@ def default_config() -> ConfigDict:
             "labels": "auto",
             "fit_heading_offset": True,  # Turn tracks from the phone's world into the labels' map.
             "holdout_share": 0.1,
-            "model": {
-                "name": "equivariant",
-                "scalars": 32,
-                "vectors": 16,
-                "dilations": (1, 2, 4),
-                "members": 3,
-            },
+            "model": {"name": "equivariant", **NETWORK_DEFAULTS["equivariant"]},
             "steps": 1500,
             "batch_size": 12,
             "clip_s": 24.0,
@@ -44,7 +49,7 @@ def window_config(name: str) -> ConfigDict:
     RoNIN's own, for hours, is 1e-4 on batches of 128.
     """
     config = default_config()
-    config.model = ConfigDict({"name": name, "window": 200, "stride": 10})
+    config.model = ConfigDict({"name": name, **_WINDOW_DEFAULTS})
     config.update(steps=1400, batch_size=64)
     config.optimizer.update(learning_rate=1e-3, weight_decay=0.0, reports=2)
     del config.augment, config.clip_s

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import logging
 import math
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -11,36 +10,26 @@ from typing import Any
 import jax
 import numpy as np
 from flax import nnx
+from jaxtyping import Array, Float, Float64, Int
 
 from indoor_core.errors import InputError
 from indoor_core.files import PathLike
 from indoor_core.model_folder import ModelPart, load_part, save_model, weights_of, with_weights
+from indoor_core.notes import note
 from indoor_core.padding import bucket, pad_to
 from indoor_core.recording import Imu, Recording
 from indoor_core.track import Track
-from odometry_jax import safeguards
-from odometry_jax.imu.features import WIDTH, Features, FeatureStream, Stretch, imu_of
-from odometry_jax.models import equivariant, resnet18  # noqa: F401  They register networks.
-from odometry_jax.models.base import NETWORKS, Motion, VelocityNetwork
+from odometry_jax import out_of_distribution, stationary
+from odometry_jax.imu.features import WIDTH, Features, FeatureStream, Segment, imu_of
+from odometry_jax.imu.moments import Values
+from odometry_jax.models.base import Motion, VelocityNetwork
+from odometry_jax.models.networks import build_network
 
 PART_NAME = "odometer"
 SHIPPED = Path(__file__).with_name("weights")
 
-_log = logging.getLogger(__name__)
 _BLOCK_STEPS = 512
 _GAP_SPEED_MPS = 1.0  # Per axis: how fast the walker may have gone while nothing was recorded.
-
-
-def build_network(options: Mapping[str, Any], seed: int = 0) -> VelocityNetwork:
-    """The untrained network that `config.model` describes."""
-    fields = {key: value for key, value in options.items() if key != "name"}
-    network_class: Any = NETWORKS[options["name"]]
-    try:
-        return network_class(**fields, rngs=nnx.Rngs(seed))
-    except TypeError as error:
-        raise InputError(
-            f"The settings do not suit the network {options['name']}: {error}"
-        ) from error
 
 
 @functools.lru_cache(maxsize=16)
@@ -48,7 +37,7 @@ def _compiled(graph: Any, structure: Any) -> Callable[[list[jax.Array], Features
     """Shared by networks of one shape. As static arguments, these would be hashed at each call."""
 
     @jax.jit
-    def predict(leaves: list[jax.Array], features: Features) -> Motion:
+    def predict(leaves: list[jax.Array], features: Float[Array, "time 15"]) -> Motion:
         with jax.default_matmul_precision("float32"):  # The same track on every device.
             return nnx.merge(graph, structure.unflatten(leaves))(features[None])
 
@@ -74,7 +63,7 @@ class Odometer:
     attitude: str = "auto"
     heading_offset_rad: float | None = None
     spread_scale: float = 1.0
-    familiar: safeguards.Styles | None = None
+    familiar: out_of_distribution.SeenDescriptors | None = None
 
     @classmethod
     def load(cls, directory: PathLike | None = None) -> "Odometer":
@@ -116,8 +105,29 @@ class Odometer:
         if not len(track):
             raise InputError(f"Every IMU sample of {recording.name} lacks a value.")
         if stream.gap_s:
-            _log.info("%s: the track stands still in %.1f s of gaps.", recording.name, stream.gap_s)
+            note(f"{recording.name}: the track stands still in {stream.gap_s:.1f} s of gaps.")
         return dataclasses.replace(track, name=recording.name)
+
+    def correct(
+        self,
+        motion: Motion,
+        features: Float[Values, "time 15"],
+        real_steps: Int[Array, ""] | None = None,
+    ) -> tuple[Motion, stationary.Rest]:
+        """The network's motion for one walk: calibrated, wider if out of distribution, 0 at rest.
+
+        Args:
+            motion: A row for each step of `features`, in NumPy or JAX.
+            features: What the network was given.
+            real_steps: If the features are padded, the number of steps before the padding.
+        """
+        signals = self.network.signals(features, real_steps)
+        spread_m2ps = self.spread_scale * motion.spread_m2ps
+        if self.familiar is not None:
+            spread_m2ps += out_of_distribution.added_spread_m2ps(signals, self.familiar)
+        rest = stationary.detect_rest(signals)
+        calibrated = Motion(motion.velocity_mps, spread_m2ps)
+        return stationary.zero_velocity_update(calibrated, rest.stationary), rest
 
     @functools.cached_property
     def _run(self) -> Callable[[Features], Motion]:
@@ -125,9 +135,10 @@ class Odometer:
         leaves, structure = jax.tree.flatten(state)
         return functools.partial(_compiled(graph, structure), leaves)
 
-    def _predict(self, features: Features, steps: int) -> tuple[np.ndarray, np.ndarray]:
-        motion = self._run(pad_to(features, steps * self.network.stride))
-        return np.asarray(motion.velocity_mps, float)[0], np.asarray(motion.spread_m2ps, float)[0]
+    def _predict(self, features: Features, padded_steps: int) -> Motion:
+        motion = self._run(pad_to(features, padded_steps * self.network.stride))
+        steps = len(features) // self.network.stride
+        return Motion._make(np.asarray(part, float)[0, :steps] for part in motion)
 
 
 def _joined(tracks: Iterable[Track]) -> Track:
@@ -138,7 +149,7 @@ def _joined(tracks: Iterable[Track]) -> Track:
 
 
 def _history_steps(network: VelocityNetwork) -> int:
-    return math.ceil(safeguards.HISTORY_S / network.step_s)
+    return math.ceil(out_of_distribution.HISTORY_S / network.step_s)
 
 
 def live_block(network: VelocityNetwork) -> tuple[int, int]:
@@ -164,12 +175,13 @@ class OdometryStream:
         self._context, small = live_block(self._network)
         # Each size of block is a compilation, and only live use gains by small ones. The smallest
         # holds a second's steps, which is what a phone sends.
-        snug = self._context + self._network.lookahead_steps + round(1 / self._network.step_s) + 2
-        self._sizes = [*sorted({snug, small} if live else ()), max(_BLOCK_STEPS, 4 * small)]
+        least = self._context + self._network.lookahead_steps + round(1 / self._network.step_s) + 2
+        large = max(_BLOCK_STEPS, 4 * small)
+        self._sizes = sorted({least, small, large}) if live else [large]
         self._to_map_rad = odometer.heading_offset_rad or 0.0
         self._xy_m = np.zeros(2)
         self._start_s: float | None = None
-        self._done = 0  # Steps of this stretch that have come out.
+        self._done = 0  # Steps of this segment that have come out.
         self._buffer = np.zeros((0, WIDTH), np.float32)  # Their context, and all that follows.
         self.gap_s = 0.0
 
@@ -179,16 +191,16 @@ class OdometryStream:
 
     def finish(self) -> Track:
         """Ends the walk, and returns the rows that were waiting for later samples."""
-        stretches, self._finished = self._open().finish(), True
-        return _joined([*self._advance(stretches), *self._steps(waiting=0)])
+        segments, self._finished = self._open().finish(), True
+        return _joined([*self._advance(segments), *self._steps(waiting=0)])
 
     def _open(self) -> FeatureStream:
         if self._finished:
             raise InputError("This stream has finished. Call `stream()` for another walk.")
         return self._features
 
-    def _advance(self, stretches: Iterable[Stretch]) -> Iterable[Track]:
-        for start_s, features in stretches:
+    def _advance(self, segments: Iterable[Segment]) -> Iterable[Track]:
+        for start_s, features in segments:
             if start_s != self._start_s:
                 yield from self._steps(waiting=0)
                 yield self._begin(start_s)
@@ -196,7 +208,7 @@ class OdometryStream:
             yield from self._steps(waiting=self._network.lookahead_steps)
 
     def _begin(self, start_s: float) -> Track:
-        """The first row of a stretch: no move is made up, but the doubt grows with the gap."""
+        """The first row of a segment: no move is made up, but the variance grows with the gap."""
         gap_s = 0.0
         if self._start_s is not None:
             gap_s = start_s - self._start_s - self._done * self._network.step_s
@@ -213,26 +225,27 @@ class OdometryStream:
             size = next((size for size in self._sizes if held < size), self._sizes[-1])
             end = held - waiting if held < size else size - lookahead
             block = self._buffer[: min(held, size) * stride]
-            yield self._integrate(*self._guarded_motion(block, size, slice(first, end)))
+            yield self._integrate(*self._corrected_motion(block, size, slice(first, end)))
             self._buffer = self._buffer[max(end - self._context, 0) * stride :]
 
-    def _guarded_motion(
+    def _corrected_motion(
         self, block: Features, size: int, wanted: slice
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        odometer, network = self._odometer, self._network
-        motion = Motion._make(part[wanted] for part in odometer._predict(block, size))
-        past = max(wanted.start - _history_steps(network), 0)
-        recent = safeguards.describe_carriage(block[past * network.stride :], network)
-        among = slice(wanted.start - past, wanted.stop - past)
-        carriage = safeguards.Carriage._make(part[among] for part in recent)
-        guarded: Any = safeguards.guard(motion, carriage, odometer.spread_scale, odometer.familiar)
-        return *guarded, carriage.false_turn_rad * self._features.heading_drifts
+    ) -> tuple[Motion, Float64[np.ndarray, " steps"]]:
+        """The motion in the wanted steps of a block, and the false turn to take out of each."""
+        past = max(wanted.start - _history_steps(self._network), 0)
+        recent = Motion._make(part[past:] for part in self._odometer._predict(block, size))
+        motion, rest = self._odometer.correct(recent, block[past * self._network.stride :])
+        rows = slice(wanted.start - past, wanted.stop - past)
+        bias_turn_rad = np.asarray(rest.bias_turn_rad[rows])
+        if not self._features.heading_drifts:
+            bias_turn_rad = np.zeros_like(bias_turn_rad)
+        return Motion._make(part[rows] for part in motion), bias_turn_rad
 
-    def _integrate(
-        self, velocity_mps: np.ndarray, spread_m2ps: np.ndarray, false_turn_rad: np.ndarray
-    ) -> Track:
+    def _integrate(self, motion: Motion, bias_turn_rad: Float64[np.ndarray, " steps"]) -> Track:
+        """Rows p += R v dt with covariance R S R' dt, where R is the turn onto the map."""
+        velocity_mps, spread_m2ps = map(np.asarray, motion)
         assert self._start_s is not None
-        network, angle_rad = self._network, self._to_map_rad - np.cumsum(false_turn_rad)
+        network, angle_rad = self._network, self._to_map_rad - np.cumsum(bias_turn_rad)
         cos, sin, self._to_map_rad = np.cos(angle_rad), np.sin(angle_rad), float(angle_rad[-1])
         turn = np.c_[cos, -sin, sin, cos].reshape(-1, 2, 2)
         number = self._done + 1 + np.arange(len(velocity_mps))

@@ -8,7 +8,14 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from indoor_app.reports.page import COLOURS, Section, learning_curves, panels, write_page
+from indoor_app.reports.page import (
+    COLOURS,
+    Section,
+    learning_curves,
+    panels,
+    plot_style,
+    write_page,
+)
 from indoor_core.metrics.tracks import error_cdf
 from indoor_core.training.checkpoints import History
 from odometry_jax.datasets import Entry
@@ -37,6 +44,7 @@ def _table(methods: Mapping[str, Mapping[str, Any]], **leading: str) -> pd.DataF
     return pd.DataFrame(rows).dropna(axis=1, how="all")
 
 
+@plot_style()
 def plot_tracks(results: Results, placement: str) -> Figure:
     """The walks with the network's best, median and worst moves."""
     ours = next(iter(results.values()))
@@ -83,6 +91,7 @@ def _plot_calibration(results: Results) -> Figure:
     return figure
 
 
+@plot_style()
 def write_report(
     path: Path, metrics: Mapping[str, Any], results: Results, history: History
 ) -> None:

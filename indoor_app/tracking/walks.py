@@ -12,7 +12,7 @@ from indoor_core.errors import InputError
 from indoor_core.files import PathLike
 from indoor_core.floors import bare_floor, floor_number
 from indoor_core.io.recordings import find_recordings, read_recording
-from indoor_core.notes import note
+from indoor_core.notes import listed, merge_notes, note
 from indoor_core.plans.readers import find_plans, read_plan
 from indoor_core.plans.zones import Plan
 from indoor_core.recording import Recording
@@ -29,7 +29,8 @@ def marks_of(walk: Recording) -> Track:
 
 def read_walks(folder: PathLike, crs: str | None = None) -> list[Recording]:
     """The recordings under a folder that have waypoints: the possible ones, in one projection."""
-    found = [read_recording(path) for path in find_recordings(Path(folder).expanduser())]
+    with merge_notes():
+        found = [read_recording(path) for path in find_recordings(Path(folder).expanduser())]
     walks = [with_possible_waypoints(walk) for walk in found if walk.waypoints or walk.truth]
     if not walks:
         raise InputError(
@@ -37,7 +38,7 @@ def read_walks(folder: PathLike, crs: str | None = None) -> list[Recording]:
             " docs/surveying.md says how to add them."
         )
     if unmarked := [walk.name for walk in found if not (walk.waypoints or walk.truth)]:
-        note(f"Passed over, as they have no waypoints with times: {', '.join(unmarked)}.")
+        note(f"Passed over, as they have no waypoints with times: {listed(unmarked)}.")
     crs = crs or next(filter(None, (marks_of(walk).crs for walk in walks)), None)
     return [dataclasses.replace(walk, waypoints=marks_of(walk).in_crs(crs)) for walk in walks]
 

@@ -67,12 +67,17 @@ def _misfit(q: _Parts, acc: _Parts, mag: _Parts | None, field: _Parts) -> Array:
 def madgwick(
     acc_mps2: Float[ArrayLike, "*batch time 3"],
     gyro_radps: Float[ArrayLike, "*batch time 3"],
-    dt_s: Float[ArrayLike, "*#batch #time"],
+    dt_s: Float[ArrayLike, "..."],
     initial_wxyz: Float[ArrayLike, "*#batch 4"],
     mag_ut: Float[ArrayLike, "*batch time 3"] | None = None,
     gain: float = DEFAULT_GAIN,
 ) -> Float[Array, "*batch time 4"]:
     """The attitude after each sample, by the gradient-descent filter of Madgwick (2010).
+
+        q <- normalise(q + dt (q * (0, gyro) / 2 - gain grad f / |grad f|))
+
+    Here * is the quaternion product, and f(q) is half the squared error of the directions of
+    gravity and of the magnetic field that q predicts. `dt_s` is broadcast to [*batch, time].
 
     With a magnetometer, y is magnetic north; without, the heading carries on from `initial_wxyz`.
     A sample with `dt_s` of zero changes nothing, so it can pad a batch.
@@ -134,7 +139,7 @@ def turn_heading(
 
 def heading_between(
     start_wxyz: Float[np.ndarray, "*batch 4"], end_wxyz: Float[np.ndarray, "*batch 4"]
-) -> Float[np.ndarray, "*batch"]:
+) -> Float[np.ndarray, "*batch"] | float:
     """The turn about the vertical, from -pi to pi, that best takes one attitude to another."""
     turn = quaternions.multiply(end_wxyz, quaternions.conjugate(start_wxyz))
     w, z = turn[..., 0], turn[..., 3]

@@ -29,7 +29,7 @@ _FILTER_BLOCKS = (64, 4096)
 _TIME_TOLERANCE_S = 1e-5
 
 
-class Stretch(NamedTuple):
+class Segment(NamedTuple):
     """Features without a gap. Row k is the mean from `start_s` + k / rate to the next row."""
 
     start_s: float
@@ -147,8 +147,8 @@ class FeatureStream:
         """Whether the heading so far is the gyroscope's alone, with nothing to correct its bias."""
         return self._filter is not None and self._source != "madgwick_compass"
 
-    def push(self, imu: Imu) -> Iterator[Stretch]:
-        """The new features of each stretch that `imu` touches, in order; some may have no rows."""
+    def push(self, imu: Imu) -> Iterator[Segment]:
+        """The new features of each segment that `imu` touches, in order; some may have no rows."""
         rows = self._rows(imu)
         if not len(rows):
             return
@@ -162,12 +162,12 @@ class FeatureStream:
                 self._restart(part[0, 0])
             if len(part):
                 part[:, 0] -= self._start_s
-                yield Stretch(self._start_s, self._navigate(self._resampler.push(part)))
+                yield Segment(self._start_s, self._navigate(self._resampler.push(part)))
 
-    def finish(self) -> Iterator[Stretch]:
-        """What a stretch too short for the filter's start-up has held back."""
+    def finish(self) -> Iterator[Segment]:
+        """What a segment too short for the filter's start-up has held back."""
         if self._held is not None and len(self._held):
-            yield Stretch(self._start_s, self._navigate(self._held[:0], last=True))
+            yield Segment(self._start_s, self._navigate(self._held[:0], last=True))
 
     def _restart(self, start_s: float) -> None:
         self._start_s, self._resampler = start_s, _Resampler(self._rate_hz)
@@ -233,7 +233,7 @@ class FeatureStream:
         return self._filter.push(acc_mps2, gyro_radps, mag_ut)
 
 
-def stretches_of(recording: Recording, rate_hz: float, source: str = "auto") -> list[Stretch]:
+def segments_of(recording: Recording, rate_hz: float, source: str = "auto") -> list[Segment]:
     """A whole recording's features, split at its gaps."""
     stream = FeatureStream(rate_hz, source)
     return [s for s in (*stream.push(imu_of(recording)), *stream.finish()) if len(s.features)]

@@ -9,6 +9,7 @@ from jaxtyping import Complex, Float64
 from indoor_core.errors import InputError
 from indoor_core.geometry.plane import as_complex
 from indoor_core.metrics.alignment import HOLD_S
+from indoor_core.metrics.coverage import radius_in_sigmas
 from indoor_core.recording import Recording
 from indoor_core.track import Track, interpolate
 
@@ -57,7 +58,7 @@ def is_sparse(labels: Track) -> bool:
     return len(labels) < 2 or bool(np.median(np.diff(labels.time_s)) > _SPARSE_S)
 
 
-class Moves(NamedTuple):
+class DisplacementPairs(NamedTuple):
     """Displacements between pairs of labels, as x + iy, with what each side says of its error."""
 
     estimate_m: Complex[np.ndarray, " moves"]
@@ -69,14 +70,27 @@ class Moves(NamedTuple):
     def error_m(self) -> Float64[np.ndarray, " moves"]:
         return np.abs(self.estimate_m - self.label_m)
 
-    def squared_distances(self, scale: float = 1.0) -> Float64[np.ndarray, " moves"]:
-        """Mahalanobis, with the estimate's covariance times `scale`: chi-squared if it is right."""
-        cov_m2 = scale * self.estimate_cov_m2 + self.label_variance_m2[:, None, None] * np.eye(2)
+    def squared_distances(self) -> Float64[np.ndarray, " moves"]:
+        """Mahalanobis: chi-squared with two degrees of freedom if the covariances are right."""
+        cov_m2 = self.estimate_cov_m2 + self.label_variance_m2[:, None, None] * np.eye(2)
         error_m = (self.estimate_m - self.label_m)[:, None].view(float)
         return np.einsum("ni,nij,nj->n", error_m, np.linalg.inv(cov_m2), error_m)
 
+    def needed_scales(self) -> Float64[np.ndarray, " moves"]:
+        """For each move, the least factor s on the estimate's covariance C that covers its error e.
 
-def paired_moves(odometry: Track, labels: Track) -> Moves:
+        With the labels' variance v and the 95% radius r, e' (s C + v I)^-1 e <= r^2 holds if and
+        only if s C - (e e' / r^2 - v I) is positive semidefinite. So s is the largest eigenvalue
+        of C^-1 (e e' / r^2 - v I), or 0 if the labels' own noise covers the error.
+        """
+        error_m = (self.estimate_m - self.label_m)[:, None].view(float) / radius_in_sigmas()
+        excess_m2 = error_m[:, :, None] * error_m[:, None, :]
+        excess_m2 -= self.label_variance_m2[:, None, None] * np.eye(2)
+        ratio = np.linalg.pinv(self.estimate_cov_m2) @ excess_m2
+        return np.linalg.eigvals(ratio).real.max(axis=1).clip(0)
+
+
+def paired_moves(odometry: Track, labels: Track) -> DisplacementPairs:
     """Each leg between sparse labels; with dense ones, the `MOVE_S` that begin at each second."""
     labels = within(labels, odometry.time_s[0], odometry.time_s[-1])
     if is_sparse(labels):
@@ -92,7 +106,7 @@ def paired_moves(odometry: Track, labels: Track) -> Moves:
     summed = np.c_[odometry.xy_m, np.cumsum(odometry.step_cov_m2, axis=0).reshape(-1, 4)]
     summed = interpolate(labels.time_s, odometry.time_s, summed)
     moved = summed[end] - summed[start]
-    return Moves(
+    return DisplacementPairs(
         as_complex(moved[:, :2]),
         as_complex(labels.xy_m[end] - labels.xy_m[start]),
         moved[:, 2:].reshape(-1, 2, 2),
@@ -100,7 +114,9 @@ def paired_moves(odometry: Track, labels: Track) -> Moves:
     )
 
 
-def pooled(moves: list[Moves]) -> Moves:
+def pooled(moves: list[DisplacementPairs]) -> DisplacementPairs:
     """Several recordings' moves as one."""
-    none = Moves(np.zeros(0, complex), np.zeros(0, complex), np.zeros((0, 2, 2)), np.zeros(0))
-    return Moves(*map(np.concatenate, zip(none, *moves, strict=True)))
+    none = DisplacementPairs(
+        np.zeros(0, complex), np.zeros(0, complex), np.zeros((0, 2, 2)), np.zeros(0)
+    )
+    return DisplacementPairs(*map(np.concatenate, zip(none, *moves, strict=True)))

@@ -8,7 +8,7 @@ import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
-from jaxtyping import Complex, Float64
+from jaxtyping import Complex, Float32, Float64
 from scipy.ndimage import gaussian_filter1d, median_filter
 
 from indoor_core.geometry.plane import as_complex
@@ -16,7 +16,7 @@ from indoor_core.recording import Recording
 from indoor_core.track import Track
 from odometry_jax.imu import attitude
 from odometry_jax.imu.features import ACC, GYRO, ROTATION, Features, imu_of, rotation_of
-from odometry_jax.labels.displacements import Moves
+from odometry_jax.labels.displacements import DisplacementPairs
 
 _GLITCH_S = 2.0
 _TURNING_BAND_S = (0.3, 1.5)  # Slower than steps, and faster than the error in tilt.
@@ -59,7 +59,7 @@ def heading_from_truth(
     return np.interp(rows, rows[::every], angle_rad)
 
 
-def best_turn(moves: Moves) -> complex:
+def best_turn(moves: DisplacementPairs) -> complex:
     """Its angle takes the estimate onto the labels, and its size is the weight of the evidence."""
     return complex(np.vdot(moves.estimate_m, moves.label_m))
 
@@ -72,7 +72,9 @@ def common_heading_rad(turns: Sequence[complex]) -> float | None:
     return float(np.angle(total))
 
 
-def turned(features: Features, angle_rad: Float64[np.ndarray, "*#batch #time"] | float) -> Features:
+def turned(
+    features: Float32[np.ndarray, "*rows 15"], angle_rad: Float64[np.ndarray, "*#rows"] | float
+) -> Float32[np.ndarray, "*rows 15"]:
     """The features of the same walk in a world that is turned anticlockwise."""
     turn: Complex[np.ndarray, "..."] = np.exp(1j * np.asarray(angle_rad)).astype(np.complex64)
     east = [ACC.start, GYRO.start, *range(ROTATION.start, ROTATION.start + 3)]

@@ -1,18 +1,24 @@
-"""What every velocity network offers, and the names that configs know them by."""
+"""What every velocity network offers."""
 
 from typing import NamedTuple
 
 from flax import nnx
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
-from indoor_core.registry import Registry
+from odometry_jax.imu.moments import StepSignals, Values, step_signals
 
 
 class Motion(NamedTuple):
-    """A velocity for each step, and how fast the covariance of the position grows there."""
+    """A velocity for each step, and its uncertainty.
 
-    velocity_mps: Float[Array, "batch steps 2"]
-    spread_m2ps: Float[Array, "batch steps 2 2"]
+    Attributes:
+        velocity_mps: Level, in the frame of the attitude.
+        spread_m2ps: The diffusion matrix: a step of dt seconds adds `spread_m2ps` * dt to the
+            covariance of the position.
+    """
+
+    velocity_mps: Float[Values, "*batch steps 2"]
+    spread_m2ps: Float[Values, "*batch steps 2 2"]
 
 
 class VelocityNetwork(nnx.Module):
@@ -32,12 +38,15 @@ class VelocityNetwork(nnx.Module):
         return self.stride / self.rate_hz
 
     def __call__(self, features: Float[Array, "batch time 15"]) -> Motion:
+        """The motion of each walk, with `time // stride` steps."""
         raise NotImplementedError
 
-    def each(self, features: Float[Array, "batch time 15"]) -> Motion:
+    def per_member(self, features: Float[Array, "batch time 15"]) -> Motion:
         """The motions of an ensemble's members, on a new first axis. Training scores each alone."""
         return Motion(*(part[None] for part in self(features)))
 
-
-# An entry is called with `rngs` and the other fields of `config.model`.
-NETWORKS: Registry[type[VelocityNetwork]] = Registry("velocity network")
+    def signals(
+        self, features: Float[Values, "time 15"], real_steps: Int[Array, ""] | None = None
+    ) -> StepSignals:
+        """One walk's IMU signals at this network's steps, looking no further ahead than it does."""
+        return step_signals(features, self.stride, self.step_s, self.lookahead_steps, real_steps)

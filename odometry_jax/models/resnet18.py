@@ -15,7 +15,7 @@ from indoor_core.errors import InputError
 from indoor_core.nn.resnet import WIDTHS, ConvNorm, Trunk
 from indoor_core.recording import GRAVITY_MPS2
 from odometry_jax.imu.features import ACC, GYRO
-from odometry_jax.models.base import NETWORKS, Motion, VelocityNetwork
+from odometry_jax.models.base import Motion, VelocityNetwork
 
 _DEPTHS = (2, 2, 2, 2)
 _HIDDEN = 512
@@ -80,7 +80,6 @@ def _dense(inputs: int, outputs: int, rngs: nnx.Rngs) -> nnx.Linear:
     return nnx.Linear(inputs, outputs, kernel_init=nnx.initializers.normal(0.01), rngs=rngs)
 
 
-@NETWORKS.register("ronin")
 class RoninResNet(WindowResNet):
     """The baseline: 4,634,882 parameters at a window of 200, with gravity left in."""
 
@@ -104,7 +103,6 @@ class RoninResNet(WindowResNet):
         return self.out(x)
 
 
-@NETWORKS.register("l5in")
 class L5inResNet(WindowResNet):
     """The paper's network. It pools over time, so the same weights take a window of any length."""
 

@@ -11,7 +11,7 @@ from indoor_core.errors import InputError
 from indoor_core.geometry.plane import as_xy
 from indoor_core.recording import Recording
 from indoor_core.track import Track
-from odometry_jax.imu.features import ACC, Features, Stretch, rotation_of, stretches_of
+from odometry_jax.imu.features import ACC, Features, Segment, rotation_of, segments_of
 from odometry_jax.labels.displacements import labels_of, paired_moves
 
 _RATE_HZ, _STRIDE = 50, 5
@@ -49,9 +49,9 @@ def _steps_per_row(features: Features, min_peak_mps2: float) -> np.ndarray:
     return np.cumsum(change[:-1])
 
 
-def _walk(stretches: Sequence[Stretch], stride: Stride, name: str | None = None) -> Track:
+def _walk(segments: Sequence[Segment], stride: Stride, name: str | None = None) -> Track:
     times_s, moves = [], []
-    for start_s, features in stretches:
+    for start_s, features in segments:
         steps = _steps_per_row(features, stride.min_peak_mps2) * _forward(features)
         walked = np.r_[0, np.cumsum(steps)][::_STRIDE]
         times_s.append(start_s + np.arange(len(walked)) * _STRIDE / _RATE_HZ)
@@ -67,9 +67,9 @@ def count_steps(
     recording: Recording, stride: Stride | None = None, attitude: str = "auto"
 ) -> Track:
     """The walk from (0, 0), ten rows a second, with a fixed drift of 0.5 m per root second."""
-    if not (stretches := stretches_of(recording, _RATE_HZ, attitude)):
+    if not (segments := segments_of(recording, _RATE_HZ, attitude)):
         raise InputError(f"{recording.name} is too short to count steps in.")
-    return _walk(stretches, stride or Stride(), recording.name)
+    return _walk(segments, stride or Stride(), recording.name)
 
 
 def fit_stride(
@@ -97,7 +97,7 @@ def fit_stride(
         explained = abs(gain) ** 2 * power
         return explained, Stride(float(abs(gain)), float(np.angle(gain)), min_peak_mps2)
 
-    walks = [(stretches_of(r, _RATE_HZ, attitude), labels_of(r, labels)) for r in recordings]
+    walks = [(segments_of(r, _RATE_HZ, attitude), labels_of(r, labels)) for r in recordings]
     walks = [(parts, known) for parts, known in walks if parts]
     explained, stride = max(map(fit, _MIN_PEAKS_MPS2), key=lambda result: result[0])
     if not explained:

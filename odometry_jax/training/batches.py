@@ -24,7 +24,7 @@ _LONGEST_LEG_S = 180.0
 
 
 class Clips(NamedTuple):
-    """Stretches of features with the labels inside them. Padding is zero."""
+    """Segments of features with the labels inside them. Padding is zero."""
 
     features: Float32[np.ndarray, "batch time 15"]
     label_s: Float32[np.ndarray, "batch labels"]

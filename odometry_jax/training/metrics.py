@@ -11,7 +11,14 @@ from indoor_core.geometry.plane import rotation
 from indoor_core.metrics.coverage import radius_in_sigmas
 from indoor_core.metrics.tracks import evaluate_tracks
 from indoor_core.track import Track
-from odometry_jax.labels.displacements import MOVE_S, Moves, is_sparse, paired_moves, pooled, within
+from odometry_jax.labels.displacements import (
+    MOVE_S,
+    DisplacementPairs,
+    is_sparse,
+    paired_moves,
+    pooled,
+    within,
+)
 from odometry_jax.labels.headings import best_turn
 
 
@@ -20,7 +27,7 @@ class Comparison(NamedTuple):
 
     track: Track
     labels: Track
-    moves: Moves
+    moves: DisplacementPairs
 
 
 def compare(odometry: Track, labels: Track, fit_heading: bool) -> Comparison | None:

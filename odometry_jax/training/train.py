@@ -1,7 +1,6 @@
 """Training or fine-tuning an odometer on recordings, then calibrating it on held-out ones."""
 
 import dataclasses
-import logging
 import zlib
 from collections import Counter
 from collections.abc import Sequence
@@ -10,27 +9,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from ml_collections import ConfigDict
-from scipy import optimize
 
 from indoor_core.errors import InputError
-from indoor_core.metrics.coverage import radius_in_sigmas
+from indoor_core.metrics.coverage import covering_scale
+from indoor_core.notes import listed, note
 from indoor_core.recording import Recording
 from indoor_core.training.checkpoints import History
 from indoor_core.training.loop import Task, fit
 from indoor_core.waypoints import with_possible_waypoints
-from odometry_jax import safeguards
 from odometry_jax.config import default_config
 from odometry_jax.labels import headings
-from odometry_jax.labels.displacements import Moves, label_kind, labels_of, pooled
+from odometry_jax.labels.displacements import DisplacementPairs, label_kind, labels_of, pooled
 from odometry_jax.models.base import VelocityNetwork
+from odometry_jax.models.networks import build_network
 from odometry_jax.models.resnet18 import WindowResNet
-from odometry_jax.odometer import Odometer, build_network
+from odometry_jax.odometer import Odometer
+from odometry_jax.out_of_distribution import seen_descriptors
 from odometry_jax.training.batches import ClipSampler, WindowSampler
 from odometry_jax.training.losses import displacement_loss, velocity_loss
 from odometry_jax.training.metrics import compare
-from odometry_jax.training.walks import prepare_walks
+from odometry_jax.training.walks import PreparedWalks, prepare_walks
 
-_log = logging.getLogger(__name__)
 _SCALE_LIMITS = (0.3, 30.0)
 
 
@@ -82,8 +81,8 @@ def run_training(
         directory: Likewise.
         people: Who walked each recording. A person is held out whole; by default, a recording is.
         weights: How often each recording's seconds are drawn, relative to the others'.
-        mixed_in: Recordings that train the network, but have no say in its heading offset or in
-            how far it is trusted, such as simulated ones.
+        mixed_in: Recordings that train the network, but not its heading offset, its
+            calibration or its familiar ways of carrying, such as simulated ones.
     """
     _check(config)
     recordings = [with_possible_waypoints(recording) for recording in recordings]
@@ -91,8 +90,8 @@ def run_training(
     if not usable:
         wanted = "truth, waypoints or fixes" if config.labels == "auto" else config.labels
         raise InputError(f"No recording has both an IMU and two or more timed {wanted}.")
-    if len(usable) < len(recordings):
-        _log.info("%d recordings lack an IMU or labels.", len(recordings) - len(usable))
+    if unusable := [r.name for i, r in enumerate(recordings) if i not in usable]:
+        note(f"Passed over, as they lack an IMU or labels: {listed(unusable)}.")
     main = [i for i in usable if not (mixed_in and mixed_in[i])] or usable
     held = hold_out(
         {i: people[i] if people else f"{recordings[i].name} {i}" for i in main},
@@ -107,17 +106,17 @@ def run_training(
     start = _starting_point(config)
     network = start.network
 
-    def prepare(indices: Sequence[int]) -> tuple[list, list[Recording]]:
+    def prepare(indices: Sequence[int]) -> PreparedWalks:
         shares = [weights[i] if weights else 1.0 for i in indices]
         chosen = [kept[i] for i in indices]
         return prepare_walks(chosen, shares, network.rate_hz, config.attitude, config.labels)
 
     walks, sharing = prepare([i for i in kept if i in main])
-    familiar = safeguards.common_styles((walk.features for walk in walks), network)
+    familiar = seen_descriptors(network.signals(walk.features) for walk in walks)
     if start.familiar is not None:
         familiar = np.unique(np.concatenate([familiar, start.familiar]), axis=0)
     if others := [i for i in kept if i not in main]:
-        walks += prepare(others)[0]
+        walks += prepare(others).walks
 
     def with_network(network: VelocityNetwork) -> Odometer:
         return Odometer(network, start.model, config.attitude)
@@ -192,22 +191,13 @@ def _split_in_time(recording: Recording, config: ConfigDict) -> tuple[Recording,
 
 def _moves(
     odometer: Odometer, recordings: Sequence[Recording], config: ConfigDict, fit_heading: bool
-) -> Moves:
+) -> DisplacementPairs:
     found = (
         compare(odometer.track(r), labels_of(r, config.labels), fit_heading) for r in recordings
     )
     return pooled([comparison.moves for comparison in found if comparison is not None])
 
 
-def _calibrate(moves: Moves) -> float:
+def _calibrate(moves: DisplacementPairs) -> float:
     """The factor on the covariance under which 95% regions hold 95% of the moves."""
-    if not len(moves.error_m):
-        return 1.0
-
-    def excess(scale: float) -> float:
-        return np.quantile(moves.squared_distances(scale), 0.95) - radius_in_sigmas() ** 2
-
-    low, high = _SCALE_LIMITS
-    if excess(low) <= 0 or excess(high) >= 0:
-        return low if excess(low) <= 0 else high
-    return float(optimize.brentq(excess, low, high, rtol=1e-3))
+    return float(np.clip(covering_scale(moves.needed_scales(), default=1.0), *_SCALE_LIMITS))

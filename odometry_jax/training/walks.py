@@ -9,13 +9,13 @@ from jaxtyping import Float64
 
 from indoor_core.errors import InputError
 from indoor_core.recording import Recording
-from odometry_jax.imu.features import Features, stretches_of
+from odometry_jax.imu.features import Features, segments_of
 from odometry_jax.labels import headings
 from odometry_jax.labels.displacements import labels_of, paired_moves, thinned, within
 from odometry_jax.models.step_counter import count_steps
 from odometry_jax.odometer import Odometer
 
-_MIN_STRETCH_S = 2.0
+_MIN_SEGMENT_S = 2.0
 _LABEL_INTERVAL_S = 0.1
 _ODD_RAD = np.pi / 4
 
@@ -30,7 +30,7 @@ class LabelledWalk(NamedTuple):
     weight: float
 
 
-class Prepared(NamedTuple):
+class PreparedWalks(NamedTuple):
     """Walks, and the recordings among them, if any, whose phones all shared one world."""
 
     walks: list[LabelledWalk]
@@ -43,7 +43,7 @@ def prepare_walks(
     rate_hz: int,
     attitude: str,
     kind: str,
-) -> Prepared:
+) -> PreparedWalks:
     """Finds each recording's heading in the surest way that it allows.
 
     That is from a tracker's attitude, else from a tracked path's accelerations, else by comparing
@@ -54,30 +54,30 @@ def prepare_walks(
     for index, recording in enumerate(recordings):
         steered = attitude == "auto" and recording.truth_attitude_wxyz is not None
         source = headings.steered_by_truth(recording) if steered else recording
-        stretches = stretches_of(source, rate_hz, attitude)
-        stretches = [s for s in stretches if len(s.features) >= _MIN_STRETCH_S * rate_hz]
-        if stretches and not steered and recording.truth is not None:
+        segments = segments_of(source, rate_hz, attitude)
+        segments = [s for s in segments if len(s.features) >= _MIN_SEGMENT_S * rate_hz]
+        if segments and not steered and recording.truth is not None:
             truth = recording.truth.tidy()
-            for start_s, rows in stretches:
+            for start_s, rows in segments:
                 rows[:] = headings.turned(
                     rows, headings.heading_from_truth(rows, start_s, rate_hz, truth)
                 )
-        elif stretches and not steered:
-            if headings.is_held_flat(np.concatenate([s.features for s in stretches])):
+        elif segments and not steered:
+            if headings.is_held_flat(np.concatenate([s.features for s in segments])):
                 rough = count_steps(recording, attitude=attitude)
             else:
                 rough = shipped().with_attitude(attitude).track(recording)
             turns[index] = headings.best_turn(paired_moves(rough, labels_of(recording, kind)))
-        parts.append(stretches)
+        parts.append(segments)
 
     common_rad = headings.common_heading_rad(list(turns.values()))
     common_rad, sharing = (0.0, set()) if common_rad is None else (common_rad, set(turns))
     # A walk that is far off the others had a misled compass, or is on a map of its own.
     sharing -= {i for i in sharing if abs(np.angle(turns[i] / np.exp(1j * common_rad))) > _ODD_RAD}
     walks = []
-    for index, (recording, stretches) in enumerate(zip(recordings, parts, strict=True)):
+    for index, (recording, segments) in enumerate(zip(recordings, parts, strict=True)):
         every_label = thinned(labels_of(recording, kind), _LABEL_INTERVAL_S)
-        for start_s, features in stretches:
+        for start_s, features in segments:
             if index in turns:
                 own_rad = float(np.angle(turns[index]))
                 features = headings.turned(features, common_rad if index in sharing else own_rad)
@@ -91,7 +91,7 @@ def prepare_walks(
                 )
     if not walks:
         raise InputError(
-            "No two labels fall within one unbroken stretch of IMU samples. "
+            "No two labels fall within one unbroken segment of IMU samples. "
             "Check that labels and sensors share a clock."
         )
-    return Prepared(walks, [recordings[index] for index in sorted(sharing)])
+    return PreparedWalks(walks, [recordings[index] for index in sorted(sharing)])

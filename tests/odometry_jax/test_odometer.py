@@ -129,6 +129,13 @@ def test_a_saved_odometer_keeps_its_calibration(shipped, make_walk, tmp_path):
     np.testing.assert_allclose(got.step_cov_m2[:, 0, 0], plain.step_cov_m2[:, 1, 1], atol=1e-9)
 
 
+def test_an_odometer_stored_before_a_setting_existed_still_opens(shipped, make_walk, tmp_path):
+    older = {key: value for key, value in shipped.model.items() if key != "members"}
+    dataclasses.replace(shipped, model=older).save(tmp_path)
+    walk = make_walk(10)
+    assert_same_rows(Odometer.load(tmp_path).track(walk), shipped.track(walk))
+
+
 def test_step_counting_fits_its_length_and_heading(make_walk):
     walk = make_walk(120)
     made = count_steps(walk, Stride(0.55, 2.0))

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import jax
 import numpy as np
 import pytest
@@ -5,10 +8,10 @@ from flax import nnx
 
 from indoor_core.training.loop import count_parameters
 from odometry_jax import default_config
-from odometry_jax.imu.features import ROTATION, rotation_of, stretches_of
+from odometry_jax.imu.features import ROTATION, rotation_of, segments_of
 from odometry_jax.labels.headings import turned
+from odometry_jax.models.networks import build_network
 from odometry_jax.models.resnet18 import repair_velocities
-from odometry_jax.odometer import build_network
 
 
 def abstract(**options):
@@ -27,7 +30,7 @@ def predict():
 
 @pytest.fixture(scope="module", params=["hand", "pocket"])
 def features(make_walk, request):
-    return stretches_of(make_walk(40, placement=request.param), 50)[0].features
+    return segments_of(make_walk(40, placement=request.param), 50)[0].features
 
 
 @pytest.mark.parametrize("angle", [0.7, -2.9])
@@ -82,3 +85,9 @@ def test_a_lasting_change_of_velocity_is_accepted():
     about_turn = np.repeat(np.float32([[1.4, 0], [-1.4, 0]]), 200, axis=0)
     repaired = np.asarray(jax.jit(repair_velocities)(about_turn))
     np.testing.assert_array_equal(repaired[203:], about_turn[203:])
+
+
+def test_the_registry_is_complete_after_a_plain_import():
+    code = "import odometry_jax; print(*odometry_jax.NETWORKS)"
+    names = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert names == ["equivariant", "l5in", "ronin"]

@@ -1,5 +1,6 @@
 import dataclasses
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -9,9 +10,9 @@ from indoor_core.simulators.five_g import Network, simulate_fixes
 from odometry_jax import Motion, default_config, train_odometer
 from odometry_jax.config import window_config
 from odometry_jax.imu import attitude
-from odometry_jax.imu.features import stretches_of
+from odometry_jax.imu.features import segments_of
 from odometry_jax.labels import headings
-from odometry_jax.labels.displacements import labels_of
+from odometry_jax.labels.displacements import DisplacementPairs, labels_of
 from odometry_jax.training.batches import Clips, ClipSampler, WindowSampler
 from odometry_jax.training.losses import displacement_loss
 from odometry_jax.training.metrics import compare, summarise
@@ -48,7 +49,10 @@ def test_each_kind_of_label_teaches_a_network_to_walk(make_walk, kind):
             w.name, w.imu, fixes=on_map(simulate_fixes(w.truth, Network()), 2.0)
         ),
     }[kind]
-    odometer = train_odometer([*map(labelled, walks), Recording("empty")], tiny_config())
+    recordings = [*map(labelled, walks), Recording("empty")]
+    for recording in recordings[:12] if kind == "waypoints" else ():
+        recording.waypoints.xy_m[3] += 500  # Mistyped, and so left out.
+    odometer = train_odometer(recordings, tiny_config())
     new = make_walk(60, seed=50)
     truth = new.truth if kind == "truth" else on_map(new.truth, 2.0)
     assert evaluate_tracks(odometer.track(new), truth, window_s=10)["rte"] < 2.5  # Of about 9 m.
@@ -95,7 +99,7 @@ def test_phones_with_their_own_worlds_are_each_turned_to_the_map(make_walk, plac
     prepared = prepare_walks(list(map(surveyed, walks, angles)), [1] * 3, 50, "auto", "auto")
     assert not prepared.sharing
     for walk, angle, got in zip(walks, angles, prepared.walks, strict=True):
-        before, after = (f[:, :2] @ (1, 1j) for f in (stretches_of(walk, 50)[0][1], got.features))
+        before, after = (f[:, :2] @ (1, 1j) for f in (segments_of(walk, 50)[0][1], got.features))
         assert np.angle(np.vdot(before, after)) == pytest.approx(angle, abs=0.3)
 
 
@@ -103,7 +107,7 @@ def test_a_drifting_heading_is_found_from_truth_alone(make_walk, edit):
     walk = make_walk(200)
     drift_rad = 2 + walk.imu.time_s / 300
     drifting = edit(walk, attitude_wxyz=attitude.turn_heading(walk.truth_attitude_wxyz, -drift_rad))
-    found_rad = headings.heading_from_truth(stretches_of(drifting, 50)[0][1], 0, 50, walk.truth)
+    found_rad = headings.heading_from_truth(segments_of(drifting, 50)[0][1], 0, 50, walk.truth)
     assert np.abs(found_rad - drift_rad[1:]).mean() < 0.1
 
 
@@ -112,7 +116,7 @@ class Steady:
 
     rate_hz, stride, step_s, window = 50, 5, 0.1, 50
 
-    def each(self, features):
+    def per_member(self, features):
         shape = 1, len(features), features.shape[1] // 5
         return Motion(
             jnp.zeros((*shape, 2)).at[..., 0].set(1), jnp.ones((*shape, 1, 1)) * jnp.eye(2)
@@ -123,7 +127,7 @@ def test_the_loss_sums_velocities_between_label_times_and_ignores_padding():
     label_s = np.float32([[0.25, 4.0, 0.0]])
     xy_m = np.float32([[[7, 0], [10.75, 2], [99, 99]]])
     clips = Clips(np.zeros((1, 250, 15)), label_s, xy_m, 0 * label_s, label_s > 0)
-    assert displacement_loss(Steady(), clips, None)[1]["error_m"] == pytest.approx(2)
+    assert displacement_loss(Steady(), clips, jax.random.key(0))[1]["error_m"] == pytest.approx(2)
 
 
 def test_clips_stretch_to_hold_far_apart_waypoints_and_depend_on_the_step_alone(make_walk):
@@ -153,3 +157,14 @@ def test_scores_agree_with_a_hand_calculation():
     got = [scores[key] for key in ("leg", "dead_reckoned", "rte", "coverage95")]
     assert got == pytest.approx([1, 1.5, 1, 1])
     assert summarise([compare(odometry, labels, False)])["leg"] == pytest.approx(np.hypot(10, 11))
+
+
+def test_the_needed_scale_puts_each_error_on_the_edge_of_its_region():
+    rng = np.random.default_rng(0)
+    root, error_m = rng.normal(size=(50, 2, 2)), rng.normal(0, 2, (50, 2)) @ (1, 1j)
+    moves = DisplacementPairs(error_m, 0 * error_m, root @ root.mT, rng.uniform(0, 1, 50))
+    scale = moves.needed_scales()
+    scaled = moves._replace(estimate_cov_m2=scale[:, None, None] * moves.estimate_cov_m2)
+    squared, edge = scaled.squared_distances(), -2 * np.log(0.05)
+    assert 10 < np.count_nonzero(scale) < 50 and (squared[scale == 0] < edge).all()
+    np.testing.assert_allclose(squared[scale > 0], edge)
