@@ -33,6 +33,7 @@ _DRIFT_PER_S = 1e-3  # Variance of the gain.
 _SCALE_VARIANCE = 0.2**2
 _LARGEST_SCALE = 4.0
 _SHORT_WALK_M = 20.0  # So short a walk may go unsensed.
+_SUSPECT_MISS_M = 20.0
 _CORNER_M = 0.5  # A corner is missed by this much even where all is right.
 _MIRROR_CORNERS, _MIRROR_EVIDENCE = 3, 2.0
 _SEARCH_STEP_M = 0.2
@@ -86,11 +87,14 @@ def bend_through_waypoints(odometry: Track, waypoints: Track, check_frame: bool 
     marks, surveyed_m = whole.at(waypoints.time_s), as_complex(waypoints.xy_m)
     gain = _leg_gains(marks, surveyed_m)
     misfit_m = np.diff(surveyed_m) - gain * np.diff(marks.place_m)
-    worst = np.abs(misfit_m).argmax(keepdims=True)
+    worst_m = np.abs(misfit_m).max()
     note(
         f"Dead reckoning was scaled by {np.median(np.abs(gain)):.2f}, and then missed a waypoint by"
-        f" at most {np.abs(misfit_m).max():.1f} m ({cite_waypoints(waypoints, worst + 1)})."
+        f" at most {worst_m:.1f} m."
     )
+    if worst_m > _SUSPECT_MISS_M:
+        ends = cite_waypoints(waypoints, np.abs(misfit_m).argmax() + np.arange(2))
+        note(f"{ends}: the phone's motion does not fit this leg. Check both of its ends.")
     leg = np.searchsorted(marks.time_s[1:-1], walk.time_s, side="right")
     share = (walk.walked_m - marks.walked_m[leg]) / np.diff(marks.walked_m)[leg]
     place_m = surveyed_m[leg] + gain[leg] * (walk.place_m - marks.place_m[leg])

@@ -118,10 +118,9 @@ def _sound_rows(waypoints: Track, rows: Rows) -> Rows:
         first = np.argmin(possible)
         leg = rows[first : first + 2]
         raise InputError(
-            f"{cite_waypoints(waypoints, leg)}: {_legs_m(xy_m[leg])[0]:.0f} m is too far to walk"
-            f" in {np.diff(time_s[leg])[0]:.1f} s, and too few of the waypoints agree to tell"
-            " which are wrong. Give them in metres, in the order walked, and check that they are"
-            " this walk's."
+            f"{_legs_m(xy_m[leg])[0]:.0f} m is too far to walk in {np.diff(time_s[leg])[0]:.1f} s"
+            f" ({cite_waypoints(waypoints, leg)}), and too few of the waypoints agree to tell"
+            " which are wrong. Give them in metres, and check that they are this walk's."
         )
     return kept
 

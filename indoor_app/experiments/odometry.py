@@ -21,18 +21,21 @@ from indoor_core.training import cluster
 from indoor_core.training.loop import count_parameters
 from indoor_core.training.runs import open_run
 from odometry_jax.datasets import Entry, WalkSplits, load_data
-from odometry_jax.labels.displacements import label_kind, labels_of
+from odometry_jax.labels.displacements import label_kind, labels_of, with_sound_labels
 from odometry_jax.models.step_counter import count_steps, fit_stride
 from odometry_jax.training.metrics import Comparison, compare, summarise
 from odometry_jax.training.train import TrainedOdometer, run_training
 
 _log = logging.getLogger(__name__)
+_ROW_S = 0.1
 
 
 def run(config: ConfigDict, workdir: Path | None) -> dict[str, Any]:
     """Writes the model, metrics.json and report.html, and returns the metrics."""
     with cluster.all_or_none():
         data = load_data(config.data)
+    test = [entry._replace(recording=with_sound_labels(entry.recording)) for entry in data.test]
+    data = data._replace(test=test)
     if data.test and not any(map(_can_be_scored, data.test)):
         raise InputError("No test recording has both an IMU and truth, waypoints or fixes.")
     recordings = _training_recordings(data, config)
@@ -96,9 +99,11 @@ def _training_recordings(data: WalkSplits, config: ConfigDict) -> list[Recording
 
 
 def _standing_still(recording: Recording) -> Track:
+    """With rows at the other methods' rate, since a track is scored at its own times."""
     assert recording.imu is not None
-    time_s = recording.imu.time_s[[0, -1]]
-    return Track(time_s, np.zeros((2, 2)), step_cov_m2=np.zeros((2, 2, 2)))
+    first_s, last_s = recording.imu.time_s[[0, -1]]
+    time_s = np.linspace(first_s, last_s, int((last_s - first_s) / _ROW_S) + 2)
+    return Track(time_s, np.zeros((len(time_s), 2)), step_cov_m2=np.zeros((len(time_s), 2, 2)))
 
 
 def compare_all(

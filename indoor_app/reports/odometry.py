@@ -31,6 +31,7 @@ _COLUMNS = {
     "ate": "ATE (m)",
     "rte": f"RTE over {MOVE_S:.0f} s (m)",
     "coverage95": "in the 95% region",
+    "share_scored": "share of labels scored",
     "recordings": "walks",
 }
 _SHOWN_S = 60.0

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from hytra_jax.data.survey import label_key
 from indoor_app.tracking.layout import Floor, floors_of
 from indoor_core.errors import InputError
 from indoor_core.files import PathLike
 from indoor_core.floors import bare_floor, floor_number
 from indoor_core.io.recordings import find_recordings, read_recording
+from indoor_core.labels import label_key
 from indoor_core.notes import listed, merge_notes, note
 from indoor_core.plans.readers import find_plans, read_plan
 from indoor_core.plans.zones import Plan

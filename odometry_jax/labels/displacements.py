@@ -12,6 +12,7 @@ from indoor_core.metrics.alignment import HOLD_S
 from indoor_core.metrics.coverage import radius_in_sigmas
 from indoor_core.recording import Recording
 from indoor_core.track import Track, interpolate
+from indoor_core.waypoints import with_possible_waypoints
 
 # Per axis, for labels that do not state their own; in order of preference.
 LABEL_SIGMA_M = {"truth": 0.02, "waypoints": 0.3, "fixes": 1.0}
@@ -28,6 +29,13 @@ def label_kind(recording: Recording, kind: str = "auto") -> str | None:
         if track is not None and np.isfinite(track.time_s).sum() > 1:
             return name
     return None
+
+
+def with_sound_labels(recording: Recording, kind: str = "auto") -> Recording:
+    """The recording without its impossible waypoints, if waypoints are what labels it."""
+    if label_kind(recording, kind) == "waypoints":
+        return with_possible_waypoints(recording)
+    return recording
 
 
 def labels_of(recording: Recording, kind: str = "auto") -> Track:

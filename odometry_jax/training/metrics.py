@@ -61,7 +61,7 @@ def summarise(comparisons: Sequence[Comparison]) -> dict[str, Any]:
     truths = [dataclasses.replace(c.labels, name=str(i)) for i, c in enumerate(comparisons)]
     scores = evaluate_tracks(tracks, truths, window_s=MOVE_S)
     moves = pooled([comparison.moves for comparison in comparisons])
-    summary = {key: scores[key] for key in ("ate", "rte", "ronin_ate", "ronin_rte")}
+    summary = {key: scores[key] for key in ("ate", "rte", "ronin_ate", "ronin_rte", "share_scored")}
     if legs := [c.moves for c in comparisons if is_sparse(c.labels)]:
         drift_m = [np.abs(np.cumsum(leg.estimate_m - leg.label_m)) for leg in legs]
         summary["leg"] = float(pooled(legs).error_m.mean())

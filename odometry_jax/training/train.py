@@ -16,10 +16,15 @@ from indoor_core.notes import listed, note
 from indoor_core.recording import Recording
 from indoor_core.training.checkpoints import History
 from indoor_core.training.loop import Task, fit
-from indoor_core.waypoints import with_possible_waypoints
 from odometry_jax.config import default_config
 from odometry_jax.labels import headings
-from odometry_jax.labels.displacements import DisplacementPairs, label_kind, labels_of, pooled
+from odometry_jax.labels.displacements import (
+    DisplacementPairs,
+    label_kind,
+    labels_of,
+    pooled,
+    with_sound_labels,
+)
 from odometry_jax.models.base import VelocityNetwork
 from odometry_jax.models.networks import build_network
 from odometry_jax.models.resnet18 import WindowResNet
@@ -85,7 +90,7 @@ def run_training(
             calibration or its familiar ways of carrying, such as simulated ones.
     """
     _check(config)
-    recordings = [with_possible_waypoints(recording) for recording in recordings]
+    recordings = [with_sound_labels(recording, config.labels) for recording in recordings]
     usable = [i for i, r in enumerate(recordings) if r.imu and label_kind(r, config.labels)]
     if not usable:
         wanted = "truth, waypoints or fixes" if config.labels == "auto" else config.labels

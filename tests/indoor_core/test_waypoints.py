@@ -58,5 +58,5 @@ def test_sound_waypoints_stay_in_any_order_and_at_a_run(seed):
 @pytest.mark.parametrize("count", [2, 3, 8])
 @pytest.mark.parametrize("per_metre", [10, 100])
 def test_a_wrong_unit_is_refused(count, per_metre):
-    with pytest.raises(InputError, match=r"w\.csv, lines 2, 3: .* in metres"):
+    with pytest.raises(InputError, match=r"w\.csv, lines 2, 3\).* in metres"):
         screen(TIMES_S[:count], per_metre * CORNERS_M[:count])
