@@ -15,6 +15,7 @@ import tensorflow_datasets as tfds
 from indoor_core.cache import parsed_once
 from indoor_core.errors import InputError
 from indoor_core.files import PathLike, cache_dir, content_sha256, find_public_data
+from indoor_core.notes import collect_notes
 
 Example = dict[str, Any]
 
@@ -92,7 +93,8 @@ class FileBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
 
     @functools.cached_property
     def _files(self) -> list[Path]:
-        return self.files()
+        with collect_notes():  # `parse` names what was passed over, once.
+            return self.files()
 
     @functools.cached_property
     def sha256(self) -> str:

@@ -10,7 +10,6 @@ import tensorflow_datasets as tfds
 from indoor_core.datasets import Example, FileBuilder, tensor
 from indoor_core.errors import InputError
 from indoor_core.io.recordings import find_recordings, read_recording
-from indoor_core.notes import collect_notes
 from indoor_core.recording import Imu, Recording
 from indoor_core.track import Track
 from odometry_jax.labels.displacements import LABEL_SIGMA_M
@@ -111,8 +110,7 @@ class WalkFolder(FileBuilder):
 
     def files(self) -> list[Path]:
         """The recordings and the files beside them, which may hold their labels."""
-        with collect_notes():  # `parse` makes them too.
-            recordings = find_recordings(self.source)
+        recordings = find_recordings(self.source)
         folders = {path.parent for path in recordings if path != self.source}
         beside = (path for folder in folders for path in folder.glob("[!.]*") if path.is_file())
         return sorted({*recordings, *beside})

@@ -239,6 +239,13 @@ def test_an_export_loads_again(client, site):
     assert_exports_the_same(client, project, site / "export.zip")
 
 
+def mean_error_at_own_times(track, truth):
+    track, truth = pd.read_csv(track), pd.read_csv(truth)
+    track = track[track["time"].between(truth["time"].min(), truth["time"].max())]
+    dx, dy = (track[axis] - np.interp(track["time"], truth["time"], truth[axis]) for axis in "xy")
+    return np.hypot(dx, dy).mean()
+
+
 def test_the_commands_of_an_export_still_run_and_score_the_same(unpack, hytra):
     unpack("workbench")
     with zipfile.ZipFile("export.zip") as archive:
@@ -251,5 +258,8 @@ def test_the_commands_of_an_export_still_run_and_score_the_same(unpack, hytra):
     assert_same(Path("again", f"{fixes.parent.name}.csv"), fixes, atol=1e-6)
     for command, stored in zip(commands[4:], read_json("metrics.json"), strict=True):
         scores = json.loads(hytra(*command, "--json"))
+        if Path(command[1]) == fixes:  # 0.3.0 interpolated sparse fixes, which flattered them.
+            assert scores["mean"] == pytest.approx(mean_error_at_own_times(*command[1:3]), abs=1e-3)
+            continue
         for name in ("mean", "p95", "rte", "point_in_polygon"):
             assert scores[name] == pytest.approx(stored[name])
