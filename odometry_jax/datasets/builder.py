@@ -12,6 +12,7 @@ from indoor_core.errors import InputError
 from indoor_core.io.recordings import find_recordings, read_recording
 from indoor_core.recording import Imu, Recording
 from indoor_core.track import Track
+from indoor_core.waypoints import FileWaypoints
 from odometry_jax.labels.displacements import LABEL_SIGMA_M
 
 # The parts of a recording that are kept, their fields, and the shape of a row of each.
@@ -25,6 +26,7 @@ _PARTS: dict[str, dict[str, tuple[int, ...]]] = {
     },
     **{kind: {"time_s": (), "xy_m": (2,), "sigma_m": ()} for kind in LABEL_SIGMA_M},
 }
+_PARTS["waypoints"]["line"] = ()  # With "waypoints_file", it lets messages point to a waypoint.
 
 
 class Entry(NamedTuple):
@@ -63,6 +65,7 @@ def to_example(entry: Entry) -> Example:
         "name": recording.name,
         "person": entry.person,
         "placement": entry.placement,
+        "waypoints_file": getattr(recording.waypoints, "file", ""),
         "truth_attitude_wxyz": rows(recording, "truth_attitude_wxyz", (4,)),
     }
     for part, fields in _PARTS.items():
@@ -74,7 +77,11 @@ def to_example(entry: Entry) -> Example:
 def _from_example(example: Example, origin: str) -> Entry:
     parts: dict[str, Any] = {}
     for part in _PARTS:
-        if fields := {name: rows for name, rows in example[part].items() if len(rows)}:
+        fields = {name: rows for name, rows in example[part].items() if len(rows)}
+        if "line" in fields:
+            fields |= {"line": fields["line"].astype(int), "file": example["waypoints_file"]}
+            parts[part] = FileWaypoints(**fields, name=example["name"])
+        elif fields:
             parts[part] = Imu(**fields) if part == "imu" else Track(**fields, name=example["name"])
     if len(example["truth_attitude_wxyz"]):
         parts["truth_attitude_wxyz"] = example["truth_attitude_wxyz"]
@@ -127,7 +134,8 @@ class WalkFolder(FileBuilder):
         return splits
 
     def features(self) -> dict[str, Any]:
-        features = {name: tfds.features.Text() for name in ("name", "person", "placement")}
+        texts = ("name", "person", "placement", "waypoints_file")
+        features = {name: tfds.features.Text() for name in texts}
         for part, fields in _PARTS.items():
             features[part] = {name: tensor(None, *shape) for name, shape in fields.items()}
         return features | {"truth_attitude_wxyz": tensor(None, 4)}

@@ -4,6 +4,7 @@ import pytest
 import tensorflow_datasets as tfds
 
 from indoor_core import InputError, read_recording
+from indoor_core.waypoints import cite_waypoints
 from odometry_jax import datasets
 from odometry_jax.config import default_data_config
 from odometry_jax.datasets import load_data
@@ -32,6 +33,7 @@ def test_a_folder_comes_back_as_the_reader_gives_it(folder):
     got, want = data.train[2].recording, read_recording(folder / "bö/walk.csv")
     np.testing.assert_array_equal(got.imu.gyro_radps, want.imu.gyro_radps)
     np.testing.assert_array_equal(got.waypoints.xy_m, want.waypoints.xy_m)
+    assert cite_waypoints(got.waypoints, np.array([1])).endswith("walk.waypoints.csv, line 3")
     assert got.truth is None and got.imu.mag_ut is None and not data.test
 
 
