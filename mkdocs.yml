@@ -43,6 +43,7 @@ nav:
       - tracking.md
       - routes.md
   - Files:
+      - surveys.md
       - surveying.md
       - recordings.md
       - tables.md
