@@ -2,10 +2,12 @@
 
 import functools
 import re
+import unicodedata
 
 _SEPARATORS = re.compile(r"[\s:._\\\-\u2010-\u2015\uff1a]+")
 _HEX_PREFIX = re.compile(r"^0?x")  # C writes 0x, and R puts X before a header that is a number.
 _CANONICAL = re.compile(r"([0-9a-f]{2}:){5}[0-9a-f]{2}")
+_REMEMBERED = 1 << 14  # A phone reports the same radios again and again.
 
 
 def mac_address(name: object) -> str | None:
@@ -26,12 +28,13 @@ def mac_address(name: object) -> str | None:
     return address if _CANONICAL.fullmatch(address) else None
 
 
-@functools.lru_cache(maxsize=1 << 14)  # A phone reports the same radios again and again.
+@functools.lru_cache(_REMEMBERED)
 def radio_name(name: object) -> str:
     """What to store and show: an address in its one form, and any other name as typed."""
     return mac_address(name) or str(name).strip()
 
 
+@functools.lru_cache(_REMEMBERED)
 def radio_key(name: object) -> str:
-    """What to compare: `radio_name` without letter case."""
-    return radio_name(name).casefold()
+    """What to compare: `radio_name` without letter case, and with one encoding of accents."""
+    return unicodedata.normalize("NFC", radio_name(name)).casefold()

@@ -116,12 +116,6 @@ def floor_order(labels: Iterable[Label]) -> list[Label]:
     return list(storeys(labels))
 
 
-def floors_between(first: object, second: object) -> float:
-    """Storeys from one label to the other, where the building's other labels are not known."""
-    height = storeys([first, second])
-    return abs(height[second] - height[first])
-
-
 def floor_number(label: object) -> float | None:
     """The storey that a label suggests by itself, with 0 at street level; None if it names none.
 

@@ -20,7 +20,7 @@ from indoor_core.files import PathLike
 from indoor_core.io import positions
 from indoor_core.io.recordings import is_recording, read_recording
 from indoor_core.io.recordings.candidate import Candidate
-from indoor_core.io.recordings.scans import BSSID, RSS, SCAN, TIME
+from indoor_core.io.recordings.scans import BSSID, RSS, SCAN, SCAN_TIME, wifi_rows
 from indoor_core.io.scan_rows import fill_down, group_readings
 from indoor_core.io.tables import TABLE_SUFFIXES, Column, Table, plain_name, read_table
 from indoor_core.notes import listed, merge_notes, note
@@ -34,7 +34,7 @@ _TEXT = {
     "user": ("user", "user_id", "username"),
 }
 _TEXT["room"] += ("label",)
-_TIME = (*TIME, "snapshot_timestamp", "first_seen", "date")
+_TIME = (*SCAN_TIME, "snapshot_timestamp", "date")
 _BSSID = (*BSSID, "access_point", "ap", "ap_id", "ap_mac", "mac_addr")
 # Columns that can be negative and so would pass for an access point.
 _OTHER = (*positions.HEIGHT, "heading", "yaw", "azimuth", "pitch", "roll", "orientation")
@@ -103,14 +103,14 @@ def survey_from_table(table: Table) -> Survey:
         labels, used, crs = _read_labels(table, None)
         scans, access_points = read_wide(table, _possible_access_points(table))
         table.note_unused([*used, *access_points])
-        return _checked(Survey(scans, labels, crs), table, np.arange(len(table)))
-    return _read_long(table)
+        return _with_places(Survey(scans, labels, crs), table, np.arange(len(table)))
+    return _read_long(wifi_rows(table))
 
 
 def _read_long(table: Table) -> Survey:
     bssid, rss = table.require(*_BSSID), table.require(*RSS)
     labels, used, crs = _read_labels(table, rss)
-    table.note_unused([*used, bssid, rss])
+    table.note_unused([*used, bssid, rss, table.find("type")])
     (access_point, names), rss_dbm = pd.factorize(table.labels(bssid)), typed_dbm(table, rss)
     if (rss_dbm < 0).any() and not len(names):
         raise table.error(int((rss_dbm < 0).argmax()), bssid, "no reading names its access point")
@@ -126,7 +126,7 @@ def _read_long(table: Table) -> Survey:
     first_rows = np.unique(scan, return_index=True)[1]
     scans = Scans.from_readings(len(first_rows), names, scan, access_point, rss_dbm, table.name)
     labels = labels.iloc[first_rows].reset_index(drop=True)
-    return _checked(Survey(scans, labels, crs), table, first_rows)
+    return _with_places(Survey(scans, labels, crs), table, first_rows)
 
 
 def _possible_access_points(table: Table) -> list[Column]:
@@ -165,7 +165,7 @@ def _read_labels(table: Table, rss: Column | None) -> tuple[pd.DataFrame, list[C
     return labels, [*used, *pair], crs
 
 
-def _checked(survey: Survey, table: Table, rows: Int[np.ndarray, " scan"]) -> Survey:
+def _with_places(survey: Survey, table: Table, rows: Int[np.ndarray, " scan"]) -> Survey:
     """Fills in the places that are written once, and takes out the positions that cannot be."""
     survey = Survey(survey.scans, carry_places(survey.labels, table.name), survey.crs)
     if (stray := stray_scans(survey.xy_m, survey.scans)).any():

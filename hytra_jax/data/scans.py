@@ -39,7 +39,7 @@ def _distinct_names(names: Iterable[object]) -> tuple[str, ...]:
     """Each radio once, spelled as it first was, in the order of their keys."""
     spelling: dict[str, str] = {}
     for name in map(radio_name, names):
-        spelling.setdefault(name.casefold(), name)
+        spelling.setdefault(radio_key(name), name)
     return tuple(spelling[key] for key in sorted(spelling))
 
 
@@ -127,7 +127,7 @@ class Scans:
             real = hears_doubtful(scan, rss_dbm, np.bincount(scan[doubtful], minlength=count))
             heard |= doubtful & real[scan]
         vocabulary = _distinct_names(names)
-        index = {name.casefold(): number for number, name in enumerate(vocabulary)}
+        index = {radio_key(name): number for number, name in enumerate(vocabulary)}
         renumber = np.array([index[radio_key(name)] for name in names], np.int32)
         access_point = renumber[access_point[heard]]
         scan, rss_dbm = scan[heard].astype(np.int64), rss_dbm[heard].astype(np.float32)

@@ -13,7 +13,7 @@ from hytra_jax.data.scans import Scans
 # Log-distance path loss, with a strong transmitter and few walls so that the reach is generous.
 _AT_ONE_METRE_DBM, _PATH_LOSS_EXPONENT = -20.0, 2.5
 _LOUDEST = 3  # How many access points of a place are asked, and how many other places of each.
-_FEWEST_IN_A_WING = 3
+_FEWEST_IN_A_WING, _LEAST_SHARE_IN_A_WING = 3, 0.02
 _NEAREST_ALONE_M = 30.0
 _SAMPLED_PLACES = 200
 
@@ -47,9 +47,10 @@ def _lone_places(places_m: Complex[np.ndarray, " place"]) -> Int[np.ndarray, " l
     nearby_m = max(3 * np.quantile(apart_m, 0.25), _NEAREST_ALONE_M)
     # Places that share a small square are near each other, which settles nearly all of them.
     square = pd.factorize(np.round(places_m / (nearby_m / np.sqrt(2))))[0]
-    doubted = np.flatnonzero(np.bincount(square)[square] < _FEWEST_IN_A_WING)
+    fewest = max(_FEWEST_IN_A_WING, _LEAST_SHARE_IN_A_WING * len(places_m))
+    doubted = np.flatnonzero(np.bincount(square)[square] < fewest)
     company = [np.sum(np.abs(places_m - places_m[index]) <= nearby_m) for index in doubted]
-    return doubted[np.less(company, _FEWEST_IN_A_WING)]
+    return doubted[np.less(company, fewest)]
 
 
 def _is_contradicted(
@@ -58,12 +59,12 @@ def _is_contradicted(
     """Whether most of a place's loudest access points are heard best too far away from it.
 
     Readings r and s of one access point are at most reach(r) + reach(s) apart. An access point
-    that no other place hears speaks for the place. One that heard nothing has no such witness.
+    that only lone places hear speaks for them. A place that heard nothing has no such witness.
     """
-    own = readings[readings["place"].isin(lone)].groupby("place").head(_LOUDEST)
-    best = readings.groupby("access_point").head(_LOUDEST + 1)
+    is_lone = readings["place"].isin(lone)
+    own = readings[is_lone].groupby("place").head(_LOUDEST)
+    best = readings[~is_lone].groupby("access_point").head(_LOUDEST)
     pairs = own.merge(best, on="access_point", suffixes=("", "_other"))
-    pairs = pairs[pairs["place"] != pairs["place_other"]]
     apart_m = np.abs(places_m[pairs["place"]] - places_m[pairs["place_other"]])
     too_far = apart_m > _reach_m(pairs["rss_dbm"]) + _reach_m(pairs["rss_dbm_other"])
     objects = too_far.groupby([pairs["place"], pairs["access_point"]]).mean() > 0.5

@@ -20,11 +20,6 @@ def is_on_earth(points: Float64[np.ndarray, "point 2"]) -> Bool[np.ndarray, " po
     return (np.abs(points) <= (180, 90)).all(axis=1)
 
 
-def could_be_degrees(points: Float64[np.ndarray, "point 2"]) -> bool:
-    """Whether every point is within the range of longitude and latitude."""
-    return not (np.abs(points) > (180, 90)).any()
-
-
 def utm_crs(lon_lat_deg: Float64[np.ndarray, "point 2"]) -> str:
     """The UTM zone that holds the middle of the points."""
     lon_deg, lat_deg = np.nanmedian(lon_lat_deg, axis=0)

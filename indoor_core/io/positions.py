@@ -20,7 +20,7 @@ _LATITUDE = ("latitude", "lat", "current_latitude")
 HEIGHT = (*(name.format("z") for name in _METRIC_SPELLINGS), "height", "altitude", "elevation")
 UNIT = "unit"  # A column of "m" says what `x_m` and `y_m` would, and leaves them their names.
 _DEGREES = ("deg", "degree", "degrees", "°")
-_LARGEST_M = 1e9
+LARGEST_M = 1e9
 
 
 class PositionColumns(NamedTuple):
@@ -100,7 +100,7 @@ def read_positions(
         return xy_m, crs
     if columns.geographic and np.nan_to_num(points).any():
         note(f"{table.name}: {columns.east} and {columns.north} hold metres, not degrees.")
-    points[np.abs(points) > _LARGEST_M] = np.inf
+    points[np.abs(points) > LARGEST_M] = np.inf
     return points, None
 
 

@@ -24,7 +24,6 @@ FORMATS = ("csv", "tum", "l5in", "geojson")
 TIME = ("time", "timestamp", "timestamps", "t", "datetime", "seconds_elapsed", "zeit")
 _OPTIONAL = ["status", "trajectory", "floor", "received", "sigma", "radius", positions.UNIT]
 _OPTIONAL += ["var_x", "var_y", "cov_xy"]
-_LARGEST_M = 1e9
 _LEVEL_M = 0.01  # A height that varies by less does not move.
 
 
@@ -132,7 +131,9 @@ def _spread(table: Table, name: str) -> Float64[np.ndarray, " row"] | None:
     if (column := table.find(name)) is None:
         return None
     values = table.lengths_m(column)
-    _refuse(table, (values < 0) | (values > _LARGEST_M), column, "it must be from 0 to 1e9")
+    _refuse(
+        table, (values < 0) | (values > positions.LARGEST_M), column, "it must be from 0 to 1e9"
+    )
     return None if np.isnan(values).all() else values
 
 

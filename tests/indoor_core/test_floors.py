@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
-from indoor_core.floors import floor_number, floor_order, floors_between, storeys
+from indoor_core.floors import floor_number, floor_order, storeys
 
 BUILDINGS = [
     "G 1F 2F 3F",
@@ -32,12 +32,12 @@ def test_a_buildings_floors_are_in_order_and_one_apart(building):
 def test_different_labels_are_never_one_floor():
     labels = {label for building in BUILDINGS for label in building.split()} | {"East", "West"}
     assert len(set(storeys(labels).values())) == len(labels)
-    assert all(floors_between(*pair) >= 1 for pair in itertools.combinations(labels, 2))
+    assert all(max(storeys(pair).values()) >= 1 for pair in itertools.combinations(labels, 2))
 
 
 def test_spellings_of_one_label_are_one_floor():
     assert storeys(["F1", "f1", "2", "2.0", 2]) == {"F1": 0, "f1": 0, "2": 2, "2.0": 2, 2: 2}
-    assert floors_between("Attic", "attic") == 0
+    assert storeys(["Attic", "attic"]) == {"Attic": 0, "attic": 0}
 
 
 def test_numbers_keep_their_distance():

@@ -305,7 +305,9 @@ def test_a_wigle_log_is_a_survey_of_its_wifi_rows(read):
     ]
     survey = read(
         "WigleWifi-1.6,appRelease=2.8,model=m\n"
-        "MAC,SSID,FirstSeen,RSSI,CurrentLatitude,CurrentLongitude,Type\n" + "".join(rows)
+        "MAC,SSID,FirstSeen,RSSI,CurrentLatitude,CurrentLongitude,Type\n"
+        + "".join(rows)
+        + "bb:00:00:00:00:09,,2025-05-06 09:00:08,-70,48.1002,11.5,BLE\n"
     )
     assert as_dicts(survey.scans) == SCANS
     np.testing.assert_allclose(np.diff(survey.labels["time"]), 4)

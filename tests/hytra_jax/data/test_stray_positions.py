@@ -41,6 +41,12 @@ def test_far_buildings_a_lone_hut_and_a_gate_are_kept(tmp_path, seed):
     assert left_out(table, tmp_path) == ([], "")
 
 
+def test_one_slip_that_is_copied_down_is_no_wing(tmp_path):
+    table = building("ap", (0, 0), 300)
+    table.loc[:4, "x"] = 9999
+    assert left_out(table, tmp_path)[0] == list(range(5))
+
+
 def test_zeros_among_projected_metres_are_left_out(tmp_path):
     table = building("ap", (566_000, 5_932_000), 100)
     table.loc[:29, ["x", "y"]] = 0
