@@ -14,6 +14,7 @@ import fusion
 import indoor_core
 import odometry_jax
 from indoor_core import Track
+from indoor_core.notes import collect_notes
 
 WALKS = ("l5in_demo", "l5in_ipin21/SensorLog/Zero2fourExperiment", "ilc_site2/test")
 
@@ -63,4 +64,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    with collect_notes():  # Each of thousands of tracks would note its scale.
+        main()

@@ -36,6 +36,7 @@ def test_training_on_a_folder_leaves_a_model_scores_and_a_report(hytra, write_wa
     assert metrics["scored_on"] == "held-out" and not metrics["heading_fitted"]
     methods = metrics["methods"]
     assert max(metrics["leg"], methods["step counting"]["leg"]) < methods["no motion"]["leg"]
+    assert methods["no motion"]["ate"] > methods["no motion"]["leg"] and metrics["share_scored"] == 1
     page = (run / "report.html").read_text()
     assert "Tracks by placement" in page and "Calibration" in page and "<b>" not in page
     hytra("odometry", path, f"--model={run}", f"--out={tmp_path / 'track.csv'}")
