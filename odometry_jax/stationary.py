@@ -33,10 +33,11 @@ class Rest(NamedTuple):
 def detect_rest(signals: StepSignals) -> Rest:
     """A step is stationary if each sensor's variance, summed over its axes, is below a limit."""
     mean, variance = moving_moments(signals, _WINDOW_S)
+    xp = mean.__array_namespace__()
     stationary = variance[:, ACC].sum(axis=1) < _MOST_ACC_MPS2**2
     stationary &= variance[:, GYRO].sum(axis=1) < _MOST_GYRO_RADPS**2
     # A faster steady turn is real, as on a turntable.
-    is_bias = stationary & (abs(mean[:, VERTICAL_GYRO]) < _MOST_GYRO_RADPS)
+    is_bias = stationary & (xp.abs(mean[:, VERTICAL_GYRO]) < _MOST_GYRO_RADPS)
     return Rest(stationary, is_bias * signals.values[:, VERTICAL_GYRO] * signals.step_s)
 
 

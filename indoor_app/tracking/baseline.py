@@ -131,11 +131,12 @@ class Classical:
 
     def fixes(self, walk: Recording, online: bool = False) -> Track | None:
         """13-NN alone: a fix for each scan. Online, it has the time at which it was reported."""
-        fixes = self._fixes(walk, online)
-        if fixes is None or not online:
-            return fixes
-        assert fixes.received_s is not None
-        return dataclasses.replace(fixes, time_s=fixes.received_s)
+        if (fixes := self._fixes(walk, online)) is None:
+            return None
+        time_s = fixes.received_s if online else fixes.time_s
+        assert time_s is not None
+        is_latest = np.diff(time_s, append=np.inf) > 0  # Of the fixes that share a time.
+        return dataclasses.replace(fixes, time_s=time_s).take(is_latest)
 
     def track(self, walk: Recording, online: bool = False) -> Track | None:
         """The counted steps, plus the slowly drifting offset that best fits the fixes.

@@ -248,7 +248,7 @@ class EquivariantResNet(VelocityNetwork):
         return jax.vmap(motion)(states)
 
     def __call__(self, features: Float[Array, "batch time 15"]) -> Motion:
-        velocity_mps, spread_m2ps = self.per_member(features)
+        velocity_mps, spread_m2ps = map(jnp.asarray, self.per_member(features))
         mean_mps = velocity_mps.mean(axis=0)
         disagreement_m2ps = _DISAGREEMENT_S * _outer(velocity_mps - mean_mps)
         return Motion(mean_mps, (spread_m2ps + disagreement_m2ps).mean(axis=0))

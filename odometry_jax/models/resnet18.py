@@ -119,4 +119,4 @@ class L5inResNet(WindowResNet):
 
     def __call__(self, features: Float[Array, "batch time 15"]) -> Motion:
         motion = super().__call__(features)
-        return motion._replace(velocity_mps=repair_velocities(motion.velocity_mps))
+        return motion._replace(velocity_mps=repair_velocities(jnp.asarray(motion.velocity_mps)))

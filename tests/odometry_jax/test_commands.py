@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from indoor_core import InputError, evaluate_tracks, find_recordings, read_recording, read_track
@@ -26,17 +27,26 @@ def test_odometry_needs_no_training(hytra, write_walk, tmp_path):
         hytra("odometry", path, f"--out={out}")
 
 
-def test_training_on_a_folder_leaves_a_model_scores_and_a_report(hytra, write_walk, tmp_path):
+def test_training_on_a_folder_leaves_a_model_scores_and_a_report(
+    hytra, write_walk, tmp_path, caplog
+):
     for seed in range(5):
         path = write_walk(simulated(seed), tmp_path / "walks" / f"<b>{seed}.csv")
+    table = path.with_suffix(".waypoints.csv")
+    marks = pd.read_csv(table)
+    marks.loc[3, "x"] += 121.5
+    marks.to_csv(table, index=False)
     run = tmp_path / "run"
     flags = f"--workdir={run}", f"--config.data.path={path.parent}"
     hytra("--config=configs/odometry.py:smoke", *flags)
+    assert "4.waypoints.csv, line 5: left out" in caplog.text
     metrics = json.loads((run / "metrics.json").read_text())
     assert metrics["scored_on"] == "held-out" and not metrics["heading_fitted"]
     methods = metrics["methods"]
     assert max(metrics["leg"], methods["step counting"]["leg"]) < methods["no motion"]["leg"]
-    assert methods["no motion"]["ate"] > methods["no motion"]["leg"] and metrics["share_scored"] == 1
+    assert (
+        methods["no motion"]["ate"] > methods["no motion"]["leg"] and metrics["share_scored"] == 1
+    )
     page = (run / "report.html").read_text()
     assert "Tracks by placement" in page and "Calibration" in page and "<b>" not in page
     hytra("odometry", path, f"--model={run}", f"--out={tmp_path / 'track.csv'}")

@@ -12,8 +12,8 @@ from indoor_core.track import Track
 from indoor_core.waypoints import FileWaypoints, cite_waypoints
 
 # Columns that may rise from row to row, and still are known to hold no times.
-_NOT_TIMES = ("floor", "id", "index", "number", "no", "nr", "name", "label", "point", "waypoint")
-_NOT_TIMES += ("room", "building", "sigma", "radius", *positions.HEIGHT)
+_LABELS = ("floor", "room", "building", "id", "index", "number", "no", "nr", "name", "label")
+_NOT_TIMES = (*_LABELS, "point", "waypoint", "sigma", "radius", *positions.HEIGHT)
 
 
 def read_waypoints(path: PathLike) -> Track:
