@@ -3,6 +3,8 @@
 Set FUZZ_ROUNDS for a longer hunt.
 """
 
+import contextlib
+import gzip
 import json
 import os
 import random
@@ -11,6 +13,7 @@ import zipfile
 
 import numpy as np
 import pytest
+from workbooks import rows_of, xls, xlsx
 
 import fusion
 import hytra_jax
@@ -123,6 +126,7 @@ SAMPLES = {
             3,
         ),
     ),
+    "toolbox.csv": (recording, rows("time,gFx,gFy,gFz,wx,wy,wz\n", "{s},0,0,1,0,0,0.1")),
     "logger.zip": (
         recording,
         {
@@ -197,6 +201,21 @@ def test_a_damaged_file_is_read_soundly_or_refused(tmp_path, name):
         except Exception as error:
             error.add_note(f"Seed {seed}: {path.read_bytes()[:600]}")
             raise
+
+
+@pytest.mark.parametrize("suffix", ["csv.gz", "xlsx", "xls"])
+def test_a_damaged_packed_table_is_read_soundly_or_refused(tmp_path, suffix):
+    text, path = SAMPLES["imu.csv"][1], tmp_path / f"walk.{suffix}"
+    sheets = {"Walk": rows_of(text)}
+    whole = {"csv.gz": gzip.compress(text.encode()), "xlsx": xlsx(sheets), "xls": xls(sheets)}[
+        suffix
+    ]
+    for seed in range(ROUNDS):
+        rng, data = random.Random(seed), bytearray(whole)
+        data[rng.randrange(len(data.rstrip(b"\0")))] = rng.randrange(256)
+        path.write_bytes(data)
+        with contextlib.suppress(InputError):
+            recording(path)
 
 
 def changed(tmp_path, name, old, new, count=1):

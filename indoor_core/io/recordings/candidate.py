@@ -7,11 +7,10 @@ from pathlib import Path
 from indoor_core.errors import InputError
 from indoor_core.io.recordings.bundle import Bundle
 from indoor_core.io.tables import TABLE_SUFFIXES, Table, plain_name, read_header
-from indoor_core.io.tables.source import gunzipped, read_start
+from indoor_core.io.tables.source import read_blocks
 
 FILE_SUFFIXES = (*TABLE_SUFFIXES, ".log", "")  # Of a recording that is one table or one log.
 _BUNDLE_SUFFIXES = (".zip", ".xlsx", ".xls")
-_HEAD_BYTES = 1 << 15
 
 
 class Candidate:
@@ -23,11 +22,11 @@ class Candidate:
 
     @functools.cached_property
     def head(self) -> bytes:
-        """The beginning of a table or a log, gunzipped; empty for anything else."""
+        """The first 32 KiB of a table or a log, gunzipped; empty for anything else."""
         if self._suffix not in FILE_SUFFIXES or not self.path.is_file():
             return b""
         with self.path.open("rb") as stream:
-            return read_start(gunzipped(stream), _HEAD_BYTES, str(self.path))
+            return next(read_blocks(stream, str(self.path)), b"")
 
     @functools.cached_property
     def header(self) -> Table | None:

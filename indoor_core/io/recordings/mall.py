@@ -39,7 +39,7 @@ def read(path: Path, labels: bool) -> Recording:
     time_ms, rss_dbm, seen_ms = log.numbers(wifi, 0, -3, -1).T
     scans = make_scans(path, time_ms / 1000, log.labels(wifi, -4), rss_dbm, seen_ms / 1000)
     waypoints = _waypoints(path, log) if labels else None
-    if log.stated("startTime") and "endTime:" not in log.text and not log.is_cut_off:
+    if log.stated("startTime") and log.text.rfind("endTime:") < 0 and not log.is_cut_off:
         note(f"{path}: it has no endTime, so it is cut off. The rest of the walk may be missing.")
     log.note_unread("TYPE_WAYPOINT")
     return Recording(path.stem, imu, scans, waypoints=waypoints, device=log.stated("Model"))

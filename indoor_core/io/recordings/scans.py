@@ -39,13 +39,15 @@ def make_scans(
         raise InputError(f"{name}: no signal strength is negative. Give them in dBm, such as -61.")
     if wrong:
         note(f"{name}: left out {wrong} WiFi readings that are not in dBm.")
+    if lost := np.count_nonzero((~heard & (rss_dbm < 0)) | (np.isnan(rss_dbm) & (codes >= 0))):
+        note(f"{name}: left out {lost} WiFi readings that lack a time, an address or a strength.")
     # Of two readings of one access point in a scan, the fresher or stronger comes last and stays.
     keys = (rss_dbm, time_s) if last_seen_s is None else (rss_dbm, last_seen_s, time_s)
     order = np.lexsort(keys)
     order = order[heard[order]]
     scan_s = np.unique(time_s[timed])
     edges = np.append(np.searchsorted(time_s[order], scan_s), len(order)).tolist()
-    names = np.array(_one_spelling(distinct), object)[codes[order]].tolist()
+    names = np.array(_one_spelling(distinct.tolist()), object)[codes[order]].tolist()
 
     def by_scan(values: np.ndarray) -> list[dict[str, float]]:
         pairs = zip(names, values[order].tolist(), strict=True)

@@ -40,7 +40,7 @@ def _named(path: Path) -> Path:
     return path if path.name not in ("", "..") else Path(os.path.normpath(path.absolute()))
 
 
-def saved_forms(base: Path, suffixes: Sequence[str] = TABLE_SUFFIXES) -> list[Path]:
+def saved_forms(base: Path | str, suffixes: Sequence[str] = TABLE_SUFFIXES) -> list[Path]:
     """What exists under a name with one of the suffixes, gzipped or not, in their order."""
     names = (f"{base}{suffix}{packing}" for suffix in suffixes for packing in ("", ".gz"))
     return [Path(name) for name in names if os.access(name, os.F_OK)]
@@ -51,14 +51,18 @@ def stem(path: Path) -> str:
     return _named(path).name if path.is_dir() else plain_name(path).stem.removesuffix(".wifi")
 
 
+def _base(path: Path) -> Path:
+    return _named(path).with_name(stem(path))
+
+
 def csv_beside(path: Path, kind: str) -> Path:
     """The name that a recording's side table is written under."""
-    return _named(path).with_name(f"{stem(path)}.{kind}.csv")
+    return Path(f"{_base(path)}.{kind}.csv")
 
 
 def existing(path: Path, kind: str) -> list[Path]:
     """A recording's side tables of one kind. The first is the one that is read."""
-    return saved_forms(csv_beside(path, kind).with_suffix(""))
+    return saved_forms(f"{_base(path)}.{kind}")
 
 
 def beside(path: Path, kind: str) -> Path:
@@ -73,8 +77,8 @@ def has_waypoints(path: Path) -> bool:
 
 def owner(path: Path) -> Path | None:
     """If a file is named like a side table, its recording's path without a suffix."""
-    name = Path(plain_name(path).stem)
-    return path.with_name(name.stem) if name.suffix[1:].lower() in KINDS else None
+    name, _, kind = plain_name(path).stem.rpartition(".")
+    return path.with_name(name) if name.strip(".") and kind.lower() in KINDS else None
 
 
 def belongs_to_another(path: Path) -> bool:
@@ -87,9 +91,9 @@ def belongs_to_another(path: Path) -> bool:
 
 def add(recording: Recording, path: Path, labels: bool) -> Recording:
     """Reads the side tables of `path`; each replaces what the recording has of its kind."""
-    changes = {}
+    changes, base = {}, _base(path)
     for kind, (field, read) in KINDS.items():
-        files = existing(path, kind) if labels or kind not in _LABELS else []
+        files = saved_forms(f"{base}.{kind}") if labels or kind not in _LABELS else []
         if files and files[0] != path:
             changes[field] = read(files[0])
         if len(files) > 1:

@@ -112,10 +112,15 @@ def _possible(name: object, stream: SensorSeries, most: float) -> SensorSeries:
 
 
 def _required(name: object, sensor: str, stream: SensorSeries | None) -> SensorSeries:
-    if stream is None or not len((stream := stream.complete()).time_s):
+    if stream is None or np.isnan(stream.values).all():
         raise InputError(
             f"{name} has no {sensor} readings. Record both accelerometer and gyroscope."
         )
+    given, stream = stream, stream.complete()
+    if not len(stream.time_s):
+        raise InputError(f"{name}: every {sensor} row lacks its time or an axis. Fill that column.")
+    if stream is not given and (lost := _count_begun(given) - len(stream.time_s)):
+        note(f"{name}: left out {lost} {sensor} rows that lack their time or an axis.")
     _check_one_clock(name, stream)
     tidy = stream.tidy()
     if 2 * len(tidy.time_s) < len(stream.time_s):
@@ -124,6 +129,11 @@ def _required(name: object, sensor: str, stream: SensorSeries | None) -> SensorS
             " digits; a spreadsheet may have rounded them."
         )
     return tidy
+
+
+def _count_begun(stream: SensorSeries) -> int:
+    """The rows with any value; the others belong to another sensor."""
+    return int(np.isfinite(stream.values).any(axis=1).sum())
 
 
 def _check_one_clock(name: object, stream: SensorSeries) -> None:

@@ -1,6 +1,5 @@
 """Text logs in which each line is one reading and a tag says of which sensor."""
 
-import io
 import re
 from pathlib import Path
 
@@ -11,11 +10,11 @@ from jaxtyping import Float64, Int, Shaped
 
 from indoor_core.errors import InputError
 from indoor_core.io.tables import cells, decoded
-from indoor_core.io.tables.source import gunzipped, read_whole
+from indoor_core.io.tables.source import MAX_UNPACKED_BYTES
 from indoor_core.notes import listed, note
 
 _TAG = re.compile(r"[A-Z][A-Z0-9_]+")
-_DEBRIS = bytes([0, *range(128, 256)])  # A crash may leave zeros, or half a character, at the end.
+_COMMENTS = re.compile(r"\A(?:[#%].*\n|\n)*")
 _ENOUGH_LINES = 10  # To show how long a field is at the least.
 
 Lines = Int[np.ndarray, " line"]
@@ -31,10 +30,12 @@ class TaggedLog:
 
     def __init__(self, path: Path, separator: str, tag_position: int) -> None:
         self._path = path
-        with path.open("rb") as stream:
-            data = read_whole(gunzipped(stream), str(path)).rstrip(_DEBRIS)
-        with decoded(io.BytesIO(data), str(path)) as stream:
-            self.text = stream.read()
+        if path.stat().st_size > MAX_UNPACKED_BYTES:
+            raise InputError(f"{path} is over the limit of 1 GiB. Split the recording.")
+        # A network's name may hold any bytes, and a crash may leave zeros or half a character.
+        with decoded(path.open("rb"), str(path), errors="replace") as stream:
+            self.text = stream.read().rstrip("\0")
+        self._comments = next(_COMMENTS.finditer(self.text))[0]
         lines = pc.split_pattern(pa.array([self.text]), "\n").flatten()
         rows = pc.split_pattern(pc.ascii_rtrim(lines, separator + " "), separator)
         self._fields = rows.flatten()
@@ -68,11 +69,13 @@ class TaggedLog:
 
     def numbers(self, lines: Lines, *positions: int) -> Float64[np.ndarray, "line position"]:
         """The numbers at these positions."""
+        fields = np.column_stack([self._index(lines, position) for position in positions])
         try:
-            columns = [cells.to_numbers(self._take(lines, at), None) for at in positions]
+            numbers = cells.to_numbers(self._fields.take(fields.ravel()), None)
         except cells.CellError as error:
-            raise InputError(f"{self._path}, line {lines[error.row] + 1}: {error}.") from None
-        return np.column_stack(columns)
+            line = lines[error.row // len(positions)] + 1
+            raise InputError(f"{self._path}, line {line}: {error}.") from None
+        return np.require(numbers.reshape(fields.shape), requirements="W")
 
     def labels(self, lines: Lines, position: int) -> Shaped[np.ndarray, " line"]:
         """The text at one position."""
@@ -80,7 +83,7 @@ class TaggedLog:
 
     def stated(self, key: str) -> str | None:
         """The value of `key:` in the comments at the top."""
-        found = re.search(rf"^[#%].*\b{key}:[ \t]*([^\t\n]+)", self.text[: 1 << 15], re.MULTILINE)
+        found = re.search(rf"\b{key}:[ \t]*([^\t\n]+)", self._comments)
         return found[1].strip() if found else None
 
     def note_unread(self, label_tag: str) -> None:
@@ -90,7 +93,10 @@ class TaggedLog:
             note(f"{self._path}: kinds of row that are not used: {listed(unread)}.")
 
     def _take(self, lines: Lines, position: int) -> pa.Array:
-        return self._fields.take((self._ends if position < 0 else self._starts)[lines] + position)
+        return self._fields.take(self._index(lines, position))
+
+    def _index(self, lines: Lines, position: int) -> Int[np.ndarray, " line"]:
+        return (self._ends if position < 0 else self._starts)[lines] + position
 
     def _ends_in_mid_line(self, last: str, tag_position: int) -> bool:
         """Whole logs may lack the final line break too, so the line is compared with its like."""

@@ -34,10 +34,9 @@ def refuse(cells: Cells, bad: Bool[np.ndarray, " row"], problem: str) -> None:
         raise CellError(row, f"{cells[row].as_py()[:40]!r} {problem}")
 
 
-def matches(cells: Cells, pattern: str, if_empty: bool = False) -> Bool[np.ndarray, " row"]:
+def matches(cells: Cells, pattern: str) -> Bool[np.ndarray, " row"]:
     """Which cells hold a regular expression."""
-    found = pc.match_substring_regex(cells, pattern).fill_null(if_empty)
-    return found.to_numpy(zero_copy_only=False)
+    return pc.match_substring_regex(cells, pattern).fill_null(False).to_numpy(zero_copy_only=False)
 
 
 def parse_distinct(
@@ -88,9 +87,9 @@ def to_numbers(cells: Cells, decimal_mark: str | None) -> Float64[np.ndarray, " 
     numbers = None
     with contextlib.suppress(pa.ArrowInvalid):
         if decimal_mark != ",":
-            numbers = _floats(cells)
+            numbers = to_floats(cells)
         elif not pc.any(pc.match_substring(cells, ".")).as_py():
-            numbers = _floats(pc.replace_substring(cells, ",", "."))
+            numbers = to_floats(pc.replace_substring(cells, ",", "."))
     if numbers is None:
         numbers = parse_distinct(cells, lambda text: _spelled_numbers(text, decimal_mark))
     refuse(cells, np.abs(numbers) > LARGEST, "is infinite, or far too large")
@@ -101,6 +100,11 @@ def to_quantities(
     cells: Cells, decimal_mark: str | None, scales: Mapping[str, float]
 ) -> Float64[np.ndarray, " row"]:
     """Parses numbers that may end in a unit, as `2 m` does, and multiplies by its scale."""
+    try:
+        return to_numbers(cells, decimal_mark)
+    except CellError:
+        if not scales:
+            raise
     ending = rf"(?i)(?P<digit>\d)\pZ*(?P<unit>{'|'.join(map(re.escape, scales))})\pZ*$"
     numbers = to_numbers(pc.replace_substring_regex(cells, ending, r"\1"), decimal_mark)
     units = pc.utf8_lower(pc.struct_field(pc.extract_regex(cells, ending), "unit"))
@@ -125,9 +129,13 @@ def _spelled_numbers(cells: pa.Array, table_mark: str | None) -> Float64[np.ndar
     grouped = matches(text, _GROUPED.format(thousands) + rf"([^\d{thousands}]\d*)?$")
     text = pc.if_else(grouped, pc.replace_substring(text, thousands, ""), text)
     text = pc.replace_substring(text, ",", ".")
-    refuse(cells, ~matches(text, _NUMBER, if_empty=True), "is not a number")
-    return _floats(text)
+    try:
+        return to_floats(text)
+    except pa.ArrowInvalid:
+        refuse(cells, ~matches(text.fill_null("0"), _NUMBER), "is not a number")
+        raise
 
 
-def _floats(cells: Cells) -> Float64[np.ndarray, " row"]:
+def to_floats(cells: Cells) -> Float64[np.ndarray, " row"]:
+    """Parses numbers that are spelled as a program writes them, or raises `ArrowInvalid`."""
     return pc.cast(cells, pa.float64()).to_numpy(zero_copy_only=False)

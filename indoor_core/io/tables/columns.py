@@ -15,12 +15,15 @@ from indoor_core.io.tables.layout import Dialect, Row, is_comment, split_rows
 from indoor_core.io.tables.source import Source, decoded
 from indoor_core.notes import note
 
+MAX_COLUMNS = 100_000
 _PACKED_FROM_COLUMNS = 1000
 _SUMMARIES = ("total", "totals", "grand total", "sum", "average", "mean")
 
 
 def read_columns(source: Source, layout: Dialect) -> dict[str | int, Cells]:
     """Each column by its title or number, as text or as codes for text, with null if empty."""
+    if layout.width > MAX_COLUMNS:
+        raise InputError(f"{source.name} is over the limit of {MAX_COLUMNS:,} columns.")
     chunks: list[list[pa.Array]] = [[] for _ in range(layout.width)]
     for batch in _batches(source, layout):
         for kept, cells in zip(chunks, _without_empty_rows(batch).columns, strict=True):
@@ -100,7 +103,8 @@ def _single_spaced(data: bytes) -> bytes:
 def _without_empty_rows(table: pa.RecordBatch) -> pa.RecordBatch:
     empty = np.ones(len(table), bool)
     for cells in table.columns:
-        empty &= pc.utf8_is_space(cells).fill_null(True).to_numpy(zero_copy_only=False)
+        if cells.null_count < len(cells):
+            empty &= pc.utf8_is_space(cells).fill_null(True).to_numpy(zero_copy_only=False)
         if not empty.any():
             return table
     return table.filter(~empty)

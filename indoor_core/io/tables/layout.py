@@ -10,7 +10,6 @@ from typing import NamedTuple
 from indoor_core.errors import InputError
 from indoor_core.io.tables.source import Source, decoded
 
-MAX_COLUMNS = 100_000
 # In order of preference: a comma may be a decimal mark, and a space may be part of anything.
 _SEPARATORS = "\t;|, "
 _SAMPLE_LINES = 100
@@ -53,10 +52,7 @@ def is_comment(text: str) -> bool:
 def find_layout(source: Source, has_header: bool | None) -> Dialect:
     """Works out the layout from the first lines."""
     with decoded(source.open(), source.name) as text:
-        layout = _layout_of(_first_lines(text), source.name, has_header)
-    if layout.width > MAX_COLUMNS:
-        raise InputError(f"{source.name} is over the limit of {MAX_COLUMNS:,} columns.")
-    return layout
+        return _layout_of(_first_lines(text), source.name, has_header)
 
 
 def _layout_of(lines: list[str], name: str, has_header: bool | None) -> Dialect:

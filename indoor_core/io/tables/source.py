@@ -9,7 +9,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, NamedTuple, TextIO
+from typing import NamedTuple, TextIO
 
 import pandas as pd
 from python_calamine import CalamineError
@@ -19,6 +19,7 @@ from indoor_core.files import PathLike
 
 MAX_BYTES = 5 << 30
 MAX_UNPACKED_BYTES = 1 << 30  # Pipes, gzipped files and spreadsheets are held in memory.
+_BLOCK_BYTES = 1 << 15
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".xlsx", ".xls")  # Each may be followed by .gz.
 _GZIP, _XLSX, _XLS = b"\x1f\x8b", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"  # How such files begin.
 _BINARY = re.compile(rb"(?!\xff\xfe|\xfe\xff).*?[\x01-\x08]", re.DOTALL)  # UTF-16 is text.
@@ -31,9 +32,9 @@ class Source(NamedTuple):
     content: Path | bytes
     sheet: str | None = None
 
-    def open(self) -> IO[bytes]:
-        content = self.content
-        return io.BytesIO(content) if isinstance(content, bytes) else content.open("rb")
+    def open(self) -> io.BufferedReader:
+        data = self.content
+        return io.BufferedReader(io.BytesIO(data)) if isinstance(data, bytes) else data.open("rb")
 
     def place(self, line: int | str) -> str:
         """What messages call a line."""
@@ -42,8 +43,8 @@ class Source(NamedTuple):
 
 def plain_name(path: PathLike) -> Path:
     """The path without `.gz`, so that its stem and suffix are those of the file inside."""
-    path = Path(path)
-    return path.with_suffix("") if path.suffix.lower() == ".gz" else path
+    path = path if isinstance(path, Path) else Path(path)
+    return path.with_suffix("") if path.name.lower().endswith(".gz") else path
 
 
 def sources_of(file: PathLike | bytes, name: str | None = None) -> list[Source]:
@@ -51,40 +52,26 @@ def sources_of(file: PathLike | bytes, name: str | None = None) -> list[Source]:
     name = name or ("the table" if isinstance(file, bytes) else str(file))
     source = Source(name, file if isinstance(file, bytes) else Path(file))
     with source.open() as stream:
-        if not stream.seekable():  # A pipe can be read only once.
-            return sources_of(read_whole(stream, name), name)
-        start = stream.read(4)
-        if stream.seek(0, io.SEEK_END) > MAX_BYTES:
-            raise InputError(f"{name} is over the limit of {MAX_BYTES >> 30} GiB. Split it.")
-        stream.seek(0)
-        if not start.startswith((_GZIP, _XLSX, _XLS)):
+        # A pipe can be read only once.
+        if stream.seekable() and not stream.peek().startswith((_GZIP, _XLSX, _XLS)):
+            if stream.seek(0, io.SEEK_END) > MAX_BYTES:
+                raise InputError(f"{name} is over the limit of {MAX_BYTES >> 30} GiB. Split it.")
             return [source]
-        data = read_whole(gunzipped(stream), name)
+        data = b"".join(read_blocks(stream, name))
     return _sheets(data, name) if data.startswith((_XLSX, _XLS)) else [Source(name, data)]
 
 
-def gunzipped(stream: IO[bytes]) -> IO[bytes]:
-    """The content of a stream that is gzipped, or else the stream."""
-    start = stream.read(len(_GZIP))
-    stream.seek(0)
-    return gzip.open(stream) if start == _GZIP else stream  # type: ignore[return-value]
-
-
-def read_start(stream: IO[bytes], size: int, name: str) -> bytes:
-    """The next bytes of a stream, which may be one that unpacks."""
+def read_blocks(stream: io.BufferedReader, name: str) -> Iterator[bytes]:
+    """The content of a stream, gunzipped if need be, up to the limit of what is held in memory."""
+    content = gzip.GzipFile(fileobj=stream) if stream.peek().startswith(_GZIP) else stream
     try:
-        return stream.read(size)
+        for _ in range(1 + MAX_UNPACKED_BYTES // _BLOCK_BYTES):
+            if not (block := content.read(_BLOCK_BYTES)):
+                return
+            yield block
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise InputError(f"{name} is cut off or damaged: {error}. Copy it again.") from None
-
-
-def read_whole(stream: IO[bytes], name: str) -> bytes:
-    """All of a stream whose size shows only by reading it."""
-    whole = io.BytesIO()
-    while whole.write(read_start(stream, 1 << 20, name)):
-        if whole.tell() > MAX_UNPACKED_BYTES:
-            raise InputError(f"{name} is over the limit of 1 GiB. Unpack, save or split it.")
-    return whole.getvalue()
+    raise InputError(f"{name} is over the limit of 1 GiB. Unpack, save or split it.")
 
 
 def _sheets(data: bytes, name: str) -> list[Source]:
@@ -95,10 +82,13 @@ def _sheets(data: bytes, name: str) -> list[Source]:
         frames = pd.read_excel(
             io.BytesIO(data), None, header=None, dtype=object, na_filter=False, engine="calamine"
         )
-    except (CalamineError, zipfile.BadZipFile) as error:
+    except InputError:
+        raise
+    except (CalamineError, zipfile.BadZipFile, NotImplementedError, ValueError) as error:
         raise InputError(f"{name} is a zip, a document or a damaged workbook: {error}.") from None
     sheets = []
-    for sheet, frame in frames.items():
+    # A cover sheet has one column, and comes after the tables.
+    for sheet, frame in sorted(frames.items(), key=lambda item: item[1].shape[1] < 2):
         # A line break inside a cell becomes a space, so that line numbers are the sheet's rows.
         text = frame.to_csv(sep="\t", header=False, index=False, lineterminator="\r")
         if text.strip():
@@ -108,17 +98,17 @@ def _sheets(data: bytes, name: str) -> list[Source]:
 
 
 @contextlib.contextmanager
-def decoded(stream: IO[bytes], name: str) -> Iterator[TextIO]:
+def decoded(stream: io.BufferedReader, name: str, errors: str = "strict") -> Iterator[TextIO]:
     """Opens bytes, gzipped or not, as UTF-8 text, naming the file if they are something else."""
-    with stream:
-        inner = gunzipped(stream)
-        inner = stream if inner is stream else io.BytesIO(read_whole(inner, name))
-        try:
-            with io.TextIOWrapper(inner, encoding="utf-8-sig") as text:
+    try:
+        with stream:
+            packed = stream.peek().startswith(_GZIP)
+            content = io.BytesIO(b"".join(read_blocks(stream, name))) if packed else stream
+            with io.TextIOWrapper(content, "utf-8-sig", errors) as text:
                 yield text
-        except UnicodeDecodeError as error:
-            if _BINARY.match(error.object):
-                raise InputError(f"{name} is a picture or other binary data, not text.") from None
-            raise InputError(f"{name} is not UTF-8 text. Save it as CSV in UTF-8.") from None
-        except csv.Error as error:
-            raise InputError(f"{name} is not a table: {error}. Is a quote left open?") from None
+    except UnicodeDecodeError as error:
+        if _BINARY.match(error.object):
+            raise InputError(f"{name} is a picture or other binary data, not text.") from None
+        raise InputError(f"{name} is not UTF-8 text. Save it as CSV in UTF-8.") from None
+    except csv.Error as error:
+        raise InputError(f"{name} is not a table: {error}. Is a quote left open?") from None

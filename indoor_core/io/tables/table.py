@@ -1,10 +1,10 @@
 """The one reader and writer of delimited text. docs/tables.md lists what it accepts."""
 
-import contextlib
 import functools
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -19,11 +19,10 @@ from indoor_core.io.tables.cells import CellError, Cells
 from indoor_core.io.tables.columns import data_rows, read_columns
 from indoor_core.io.tables.layout import UNITS, Dialect, find_layout
 from indoor_core.io.tables.source import Source, sources_of
-from indoor_core.io.tables.source import decoded as decoded
-from indoor_core.io.tables.times import unix_to_seconds as unix_to_seconds
 from indoor_core.notes import listed, note
 
 Column = str | int
+_Parsed = TypeVar("_Parsed")
 
 _BRACKETED_UNIT = re.compile(r"(.+?)\s*[(\[](.*)[)\]]")
 _TRAILING_UNIT = re.compile(rf"(.+?)[\s_/]+({UNITS})")
@@ -41,6 +40,7 @@ def split_unit(column: Column) -> tuple[str, str]:
     return (_squeeze(match[1]), match[2].strip()) if match else (_squeeze(text), "")
 
 
+@functools.lru_cache(maxsize=1024)  # Every format asks each file for its aliases.
 def _squeeze(column: Column) -> str:
     return re.sub(r"[\W_]+", "", str(column).lower())
 
@@ -57,11 +57,9 @@ class Table:
         columns: The header as the user spelled it, or 0, 1, 2... if there is none.
     """
 
-    def __init__(
-        self, source: Source, layout: Dialect, cells: dict[Column, Cells], text: Sequence[str] = ()
-    ) -> None:
-        self.name, self.columns = source.name, list(cells)
-        self._source, self._layout, self._cells, self._text = source, layout, cells, text
+    def __init__(self, source: Source, layout: Dialect, columns: dict[Column, Cells]) -> None:
+        self.name, self.columns = source.name, list(columns)
+        self._source, self._layout, self._cells = source, layout, columns
 
     def __len__(self) -> int:
         return len(next(iter(self._cells.values()), ()))
@@ -69,15 +67,12 @@ class Table:
     @functools.cached_property
     def frame(self) -> pd.DataFrame:
         """Every column at once: float64 where all its cells are numbers, else text."""
-        keep = {
-            column for alias in self._text for column in self._spellings.get(_squeeze(alias), [])
-        }
 
         def convert(column: Column) -> np.ndarray:
-            if column not in keep:
-                with contextlib.suppress(CellError):
-                    return cells.to_numbers(self._text_of(column), self._decimal_mark)
-            return self.labels(column)
+            try:
+                return cells.to_numbers(self._text_of(column), self._decimal_mark)
+            except CellError:
+                return self.labels(column)
 
         return pd.DataFrame({column: convert(column) for column in self.columns})
 
@@ -132,8 +127,7 @@ class Table:
             time_of_day: Whether `9:05` is hours and minutes, where the column does not say.
         """
         unit = split_unit(column)[1]
-        with self._naming(column):
-            seconds = times.text_to_seconds(self._text_of(column), unit, time_of_day)
+        seconds = self._parse(column, lambda text: times.text_to_seconds(text, unit, time_of_day))
         if seconds is not None:
             return seconds
         stamps = self._numbers(column, _SECONDS_IN)
@@ -150,10 +144,9 @@ class Table:
 
     def where(self, keep: Bool[np.ndarray, " row"]) -> "Table":
         """The table of some of the rows, which keep their places in the file."""
-        part = Table(
-            self._source, self._layout, {c: v.filter(keep) for c, v in self._cells.items()}
-        )
-        part.lines = self.lines[: len(keep)][keep]
+        columns = {column: values.filter(keep) for column, values in self._cells.items()}
+        part = Table(self._source, self._layout, columns)
+        part.lines = self.lines[np.flatnonzero(keep[: len(self.lines)])]
         return part
 
     def note_unused(self, used: Iterable[Column | None]) -> None:
@@ -181,21 +174,14 @@ class Table:
         return self._cells[column].cast(pa.string())
 
     def _numbers(self, column: Column, scales: Mapping[str, float]) -> np.ndarray:
-        text = self._text_of(column)
-        with self._naming(column):
-            try:
-                return cells.to_numbers(text, self._decimal_mark)
-            except CellError:
-                # Cells may repeat the header's unit, but not name another.
-                scales = {unit: 1.0} if (unit := split_unit(column)[1]) else scales
-                if not scales:
-                    raise
-                return cells.to_quantities(text, self._decimal_mark, scales)
+        # Cells may repeat the header's unit, but not name another.
+        scales = {unit: 1.0} if (unit := split_unit(column)[1]) else scales
+        mark = self._decimal_mark
+        return self._parse(column, lambda text: cells.to_quantities(text, mark, scales))
 
-    @contextlib.contextmanager
-    def _naming(self, column: Column) -> Iterator[None]:
+    def _parse(self, column: Column, parse: Callable[[Cells], _Parsed]) -> _Parsed:
         try:
-            yield
+            return parse(self._text_of(column))
         except CellError as error:
             raise self.error(error.row, column, str(error)) from None
 
@@ -218,18 +204,13 @@ class Table:
 
 
 def read_table(
-    source: PathLike | bytes | Source,
-    *,
-    name: str | None = None,
-    text: Sequence[str] = (),
-    header: bool | None = None,
+    source: PathLike | bytes | Source, *, name: str | None = None, header: bool | None = None
 ) -> Table:
     """Reads delimited text as people save it, gzipped or not, or a spreadsheet's first sheet.
 
     Args:
         source: A file, or its content.
         name: What messages call it; by default its path.
-        text: Aliases of the columns that `frame` keeps as typed, even if they look like numbers.
         header: Whether there is a header row; by default the content decides.
     """
     first, *others = [source] if isinstance(source, Source) else sources_of(source, name)
@@ -238,7 +219,7 @@ def read_table(
     layout = find_layout(first, header)
     if not (columns := read_columns(first, layout)):
         raise InputError(f"{first.name} is empty.")
-    return Table(first, layout, columns, text)
+    return Table(first, layout, columns)
 
 
 def read_header(source: PathLike | bytes | Source, *, name: str | None = None) -> Table:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from jaxtyping import Float64
 from pandas.tseries.api import guess_datetime_format
 
-from indoor_core.io.tables.cells import Cells, matches, parse_distinct, refuse, to_text
+from indoor_core.io.tables.cells import Cells, matches, parse_distinct, refuse, to_floats, to_text
 
 _CLOCK = (
     r"(?i)^(?:0 days )?(?P<first>\d+):(?P<second>[0-5]?\d)(?::(?P<third>[0-5]?\d|60))?"
@@ -56,10 +56,13 @@ def text_to_seconds(
 
 def _clock(text: pa.Array, unit: str, time_of_day: bool) -> Float64[np.ndarray, " row"]:
     """Parses h:mm:ss, and h:mm or m:ss where the unit, the cells or `time_of_day` say which."""
-    parts = pd.Series(text, dtype=pd.ArrowDtype(pa.string())).str.extract(_CLOCK).replace("", None)
-    parts["fraction"] = parts["fraction"].str.slice_replace(0, 1, "0.")
-    first, second, third, fraction = parts.drop(columns="half").astype(float).to_numpy().T
-    am, pm = matches(text, "(?i)a\\.?m"), matches(text, "(?i)p\\.?m")
+    *whole, decimals, half = (
+        pc.if_else(pc.equal(part, ""), None, part)
+        for part in pc.extract_regex(text, _CLOCK).flatten()
+    )
+    first, second, third = map(to_floats, whole)
+    fraction = to_floats(pc.utf8_replace_slice(decimals, 0, 1, "0."))
+    am, pm = matches(half, "[aA]"), matches(half, "[pP]")
     impossible = np.isnan(first) | ((am | pm) & (first > 12))
     refuse(text, impossible, "is not a time. Use seconds or hh:mm:ss")
     refuse(text, (am | pm).any() & ~am & ~pm, "has no AM or PM, but other times have")

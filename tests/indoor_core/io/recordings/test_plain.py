@@ -153,6 +153,15 @@ def test_sensors_on_separate_rows_meet_at_the_gyroscope_and_gaps_stay(tmp_path):
     np.testing.assert_allclose(imu.acc_mps2[:, 0], [0.4, 0.6, 0.8])
 
 
+def test_incomplete_rows_are_counted_in_a_note(tmp_path):
+    path = resting(tmp_path / "w.csv")
+    path.write_text(path.read_text() + "\n10,0,,9.81,,,\n11,,,,,,")
+    (tmp_path / "w.wifi.csv").write_text("time,bssid,rssi\n1,a,-50\n1,b,\n2,,\n")
+    with collect_notes() as notes:
+        read_recording(path)
+    assert len(notes) == 2 and "1 accelerometer rows" in notes[0] and "1 WiFi" in notes[1]
+
+
 def test_attitude_that_stops_early_is_not_held(tmp_path):
     frame = pd.read_csv(
         resting(tmp_path / "w.csv", f"{HEADER},qw,qx,qy,qz", "0,0,9.8,0,0,0,1,0,0,0")

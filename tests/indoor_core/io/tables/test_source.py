@@ -15,7 +15,7 @@ from indoor_core.notes import collect_notes
 TEXT = "My walk\n\ntime,x,room\n0.5,1234.567,Hall 1\n\n1.5,-2,7\n"
 FORMS = {
     "csv.gz": gzip.compress(TEXT.encode()),
-    "xlsx": xlsx({"Empty": [], "Walk": rows_of(TEXT)}),
+    "xlsx": xlsx({"Empty": [], "Read me": [["Saved in May"]], "Walk": rows_of(TEXT)}),
     "xls": xls({"Walk": rows_of(TEXT)}),
     "xlsx.gz": gzip.compress(xlsx({"Walk": rows_of(TEXT)})),
 }

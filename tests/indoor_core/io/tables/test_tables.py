@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from indoor_core import InputError, read_table, write_table
-from indoor_core.io.tables import layout, source
+from indoor_core.io.tables import columns, source
 from indoor_core.notes import collect_notes
 
 CLEAN = [[0.5, 1234.5, -2.0], [1.5, 3.0, 0.125]]
@@ -148,9 +148,9 @@ def test_doubtful_times_are_refused(rows, message):
 
 
 def test_labels_stay_as_typed():
-    table = read_table(b"Room,x\n007,1\nNA,2\n,3\n1.10,4\n", text=["room"])
+    table = read_table(b"Room,x\n007,1\nNA,2\n,3\n1.10,4\n")
     assert table.labels("Room").tolist() == ["007", "NA", None, "1.10"]
-    assert table.frame["Room"][0] == "007"
+    assert read_table(b"Room,x\n007,1\nHall,2\n").frame["Room"][0] == "007"
 
 
 def test_ground_floor_is_no_row_of_units():
@@ -191,7 +191,7 @@ def test_pipe_is_read_once_and_still_names_lines(tmp_path):
         read_table(pipe).numbers("y")
 
 
-@pytest.mark.parametrize(("module", "limit"), [(source, "MAX_BYTES"), (layout, "MAX_COLUMNS")])
+@pytest.mark.parametrize(("module", "limit"), [(source, "MAX_BYTES"), (columns, "MAX_COLUMNS")])
 def test_limits(monkeypatch, module, limit):
     monkeypatch.setattr(module, limit, 2)
     with pytest.raises(InputError, match="over the limit"):
