@@ -9,6 +9,7 @@ from indoor_core.io.recordings.streams import SensorSeries, make_imu, make_press
 from indoor_core.io.recordings.waypoints import timed_waypoints
 from indoor_core.io.tables import TABLE_SUFFIXES, plain_name, read_table
 from indoor_core.io.tracks import read_track
+from indoor_core.notes import listed, note
 from indoor_core.recording import Recording
 
 
@@ -42,17 +43,23 @@ def read(path: Path, labels: bool) -> Recording:
         if len(table.columns) <= len(axes):
             raise InputError(f"{file} needs {len(axes) + 1} columns, the first of them the time.")
         time, *rest = table.columns
-        return SensorSeries.of(
-            table, time, [table.find(a) or b for a, b in zip(axes, rest, strict=False)]
-        )
+        columns = [table.find(axis) or other for axis, other in zip(axes, rest, strict=False)]
+        table.note_unused([time, *columns])
+        return SensorSeries.of(table, time, columns)
 
     imu = make_imu(path, stream("acc"), stream("gyr"), stream("mag"))
+    marks = saved_forms(path / "ref")[:1] + _tables(path, "waypoints/[!.]*")
+    poses = _tables(path, "groundtruth/[!.]*")
     waypoints = truth = None
     if labels:
-        if file := _only(saved_forms(path / "ref")[:1] + _tables(path, "waypoints/[!.]*")):
+        if file := _only(marks):
             waypoints = timed_waypoints(file)
-        if file := _only(_tables(path, "groundtruth/[!.]*") + _ipin_truth(path.resolve())):
+        if file := _only(poses + _ipin_truth(path.resolve())):
             truth = read_track(file)
+    sensors = (file for sensor in ("acc", "gyr", "mag", "bar") for file in _files(path, sensor))
+    if others := sorted(set(_tables(path, "**/[!.]*")) - {*sensors, *marks, *poses}):
+        names = listed((file.relative_to(path) for file in others), most=3)
+        note(f"{path}: parts that are not used: {names}.")
     pressure = make_pressure(path, stream("bar", "p"))
     return Recording(path.name, imu, pressure=pressure, waypoints=waypoints, truth=truth)
 

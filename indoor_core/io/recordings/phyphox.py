@@ -81,8 +81,12 @@ def read(path: Path, labels: bool) -> Recording:
     for stem, sensors in found.items():
         wanted = sensors.keys() - streams.keys() - {"linear"}
         if wanted and (table := bundle.table(stem)):
-            time_s = _with_pauses(table.times_s(_time_column(table) or 0), events)
+            time = _time_column(table) or table.columns[0]
+            time_s = _with_pauses(table.times_s(time), events)
             streams |= {name: SensorSeries(time_s, table.numbers(sensors[name])) for name in wanted}
+            used = [column for name in wanted for column in sensors[name]]
+            lengths = [column for column in table.columns if "absolute" in split_unit(column)[0]]
+            table.note_unused([time, *used, *lengths])
     imu = make_imu(path, streams.get("acc"), streams.get("gyro"), streams.get("mag"))
     pressure, device = make_pressure(path, streams.get("bar")), _device(bundle)
     bundle.note_unread()

@@ -307,7 +307,10 @@ def test_l5in_folders(tmp_path, pattern, header, marks):
         write(tmp_path / "run" / pattern.format(sensor), header + rows)
     write(tmp_path / "run" / marks, header + "1600000000000 566578.7 5932830.4 19.6")
     assert find_recordings(tmp_path) == [tmp_path / "run"]
-    recording = read_recording(tmp_path / "run" / pattern.format("acc"))
+    write(tmp_path / "run/trajectories/fixes.csv", "x y\n")
+    with collect_notes() as notes:
+        recording = read_recording(tmp_path / "run" / pattern.format("acc"))
+    assert notes[-1].endswith("parts that are not used: trajectories/fixes.csv.")
     assert (recording.name, *recording.imu.time_s) == ("run", 1.6e9, 1.6e9 + 0.01)
     assert recording.waypoints.xy_m.tolist() == [[566578.7, 5932830.4]]
 

@@ -54,6 +54,9 @@ def test_everything_survives_writing(tmp_path, walk):
     write_recording(walk, tmp_path / "walk.csv")
     assert find_recordings(tmp_path) == [tmp_path / "walk.csv"]
     back = read_recording(tmp_path / "walk.csv")
+    assert back.waypoints.line.tolist() == [2, 3, 4, 5]
+    marks = {k: v for k, v in vars(back.waypoints).items() if k not in ("file", "line")}
+    back = dataclasses.replace(back, waypoints=Track(**marks))
     np.testing.assert_equal(dataclasses.asdict(back), dataclasses.asdict(walk))
     np.testing.assert_allclose(np.diff(back.imu.time_s[:100]), 0.005, atol=1e-6)
 
