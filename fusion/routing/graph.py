@@ -51,10 +51,12 @@ def lined_up(storeys: Sequence[Storey]) -> list[Storey]:
     moved = list(storeys[:1])
     for below, storey in itertools.pairwise(storeys):
         shift = complex(*storey.shift_m) - complex(*below.shift_m)
-        low, high = ([area for area in floor.areas if area.way] for floor in (below, storey))
+        low, high = ([area for area in floor.areas if area.connector] for floor in (below, storey))
         if shift and low and high:
             under, over = (points_in(shapely.centroid([a.shape for a in f])) for f in (low, high))
-            alike = np.equal.outer([area.way for area in low], [area.way for area in high])
+            alike = np.equal.outer(
+                [area.connector for area in low], [area.connector for area in high]
+            )
             shifts = np.r_[shift, (under[:, None] - over)[alike]]
             tree = shapely.STRtree(shapely.points(shifts.real, shifts.imag))
             candidate, voter = tree.query(tree.geometries, "dwithin", _SAME_PLACE_M)
@@ -100,7 +102,7 @@ class BuildingGraph:
         connectors, rows = [], []
         for number, storey in enumerate(storeys):
             for area in storey.areas:
-                if area.way and not (step_free and area.way in CONNECTORS_WITH_STEPS):
+                if area.connector and not (step_free and area.connector in CONNECTORS_WITH_STEPS):
                     for at, part in self.floors[number].entries(area.shape):
                         connectors.append(area)
                         rows.append((at, part, number))
@@ -177,8 +179,8 @@ def _vertical_edges(
     ]
     at, tree = entries.at + shift_m @ (1, 1j), shapely.STRtree(shapes)
     for low, high in tree.query(tree.geometries, "dwithin", _ABOVE_M).T:
-        kind, floors = connectors[low].way, entries.floor[high] - entries.floor[low]
-        if kind != connectors[high].way or floors < 1:
+        kind, floors = connectors[low].connector, entries.floor[high] - entries.floor[low]
+        if kind != connectors[high].connector or floors < 1:
             continue
         rise_m = storeys[entries.floor[high]].height_m - storeys[entries.floor[low]].height_m
         across_m = abs(at[high] - at[low])

@@ -97,7 +97,7 @@ class Router:
     def _why_not(self, start: str, end: str, step_free: bool, places: list[_Places]) -> str:
         if {floor for floor, _ in places[0]} & {floor for floor, _ in places[1]}:
             cause = "Check that the plan has the doors on the way"
-        elif not any(area.way for storey in self.storeys for area in storey.areas):
+        elif not any(area.connector for storey in self.storeys for area in storey.areas):
             cause = "No stairs or lifts are known: give GeoJSON plans with polygons of those types"
         else:
             needed = "lifts or ramps" if step_free else "stairs or lifts"

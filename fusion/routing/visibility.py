@@ -64,7 +64,7 @@ def walkable(areas: Sequence[Area], step_free: bool = False) -> Shaped[np.ndarra
     free -= joined(shapes(Kind.WALL))
     free |= joined(shapes(Kind.DOOR), _DOOR_REACH_M)
     if step_free:
-        free -= joined([area.shape for area in areas if area.way in CONNECTORS_WITH_STEPS])
+        free -= joined([area.shape for area in areas if area.connector in CONNECTORS_WITH_STEPS])
     inner = free.simplify(_SEAM_M).buffer(-CLEARANCE_M, join_style="mitre", mitre_limit=1.5)
     parts = shapely.get_parts(inner.simplify(_SIMPLIFY_M))
     return parts[shapely.area(parts) > 0]

@@ -12,7 +12,7 @@ from indoor_core.plans.zones import Grid, Kind, Plan, VectorPlan, Zone, texts_of
 
 _NAME_KEYS = ("name", "room", "label", "ref", "number", "spaceid")
 # The first that matches decides. The Indoor Location Competition's plans are named in pinyin.
-_WAYS = {
+_CONNECTORS = {
     "escalator": r"escalators?|rolltreppe|(zidong)?futi|(自动)?扶梯",
     "lift": r"lifts?|elevators?|aufzug|dianti|电梯",
     "ramp": r"rampe?",
@@ -28,24 +28,29 @@ class Area(NamedTuple):
         shape: In metres.
         kind: What it is.
         name: Empty if it has none.
-        way: If it leads to other floors, "stairs", "escalator", "lift" or "ramp".
+        connector: If it leads to other floors, "stairs", "escalator", "lift" or "ramp".
     """
 
     shape: shapely.Geometry
     kind: Kind
     name: str = ""
-    way: str = ""
+    connector: str = ""
+
+    @property
+    def way(self) -> str:
+        """The connector."""
+        return self.connector
 
     def to_json(self) -> list[str]:
         """As a model folder stores it."""
-        return [shapely.to_wkt(self.shape, 3), self.kind.name, self.name, self.way]
+        return [shapely.to_wkt(self.shape, 3), self.kind.name, self.name, self.connector]
 
     @classmethod
     def from_json(cls, stored: list[str]) -> Self:
         """The inverse of `to_json`."""
-        shape, kind, name, way = stored
+        shape, kind, name, connector = stored
         valid = shapely.make_valid(shapely.from_wkt(shape), method="structure")
-        return cls(valid, Kind[kind], name, way)
+        return cls(valid, Kind[kind], name, connector)
 
 
 def areas_of(plan: Plan) -> list[Area]:
@@ -67,13 +72,15 @@ def _area(shape: shapely.Geometry, kind: Kind, properties: Mapping[str, Any]) ->
     name = next(filter(None, texts_of(properties, _NAME_KEYS)), "")
     if kind == Kind.STAIRS:
         said = " ".join(texts_of(properties))
-        ways = [way for way, words in _WAYS.items() if re.search(words, said, re.I)]
+        found = [key for key, words in _CONNECTORS.items() if re.search(words, said, re.I)]
     else:  # "Lift 2" is a lift, and "Lift Fitness" is a shop.
         named = r"({})([ _-]*\d+|[ _-]+\w\d*)?"
-        ways = [
-            way for way, words in _WAYS.items() if re.fullmatch(named.format(words), name, re.I)
+        found = [
+            key
+            for key, words in _CONNECTORS.items()
+            if re.fullmatch(named.format(words), name, re.I)
         ]
-    return Area(shape, kind, name, ways[0] if ways and kind > Kind.WALL else "")
+    return Area(shape, kind, name, found[0] if found and kind > Kind.WALL else "")
 
 
 def trace_areas(zones: UInt8[np.ndarray, "x y"], grid: Grid) -> list[Area]:

@@ -201,7 +201,9 @@ def test_a_picture_with_a_thin_slanted_wall(tmp_path):
 def test_a_floor_in_its_own_frame_is_lined_up_by_its_lifts():
     def floor(east_m, shift_m):
         places = [(0, 0), (30, 5), (12, 40), (50, 44)]
-        lifts = [Area(Point(x + east_m, y).buffer(1), Kind.STAIRS, way="lift") for x, y in places]
+        lifts = [
+            Area(Point(x + east_m, y).buffer(1), Kind.STAIRS, connector="lift") for x, y in places
+        ]
         return Storey("", lifts, shift_m=shift_m)
 
     assert lined_up([floor(0, (0, 0)), floor(70, (1, 1))])[1].shift_m == pytest.approx((-70, 0))
