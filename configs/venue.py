@@ -16,7 +16,7 @@ def get_config(variant: str = "") -> ConfigDict:
     """The default, or the variant named after a colon."""
     config = default_config()
     if variant == "quick":
-        config.update(particles=2048, tune=False)
+        config.particles = 2048
         config.odometry.steps, config.wifi.steps = 0, 300
     elif variant:
         raise InputError(f"configs/venue.py has no variant {variant!r}, only 'quick'.")

@@ -7,9 +7,9 @@ from .kalman.linear import kalman_filter as kalman_filter
 from .kalman.linear import kalman_smoother as kalman_smoother
 from .particle.matcher import MapMatcher as MapMatcher
 from .particle.matcher import Step as Step
-from .particle.matcher import make_walk_map as make_walk_map
 from .particle.matcher import match_walks as match_walks
-from .particle.steps import MatchSettings as MatchSettings
+from .particle.model import MatchSettings as MatchSettings
+from .particle.model import make_walk_map as make_walk_map
 from .routing.router import Route as Route
 from .routing.router import Router as Router
 from .walk.fuse import Fused as Fused

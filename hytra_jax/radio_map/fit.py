@@ -15,6 +15,7 @@ from jaxtyping import Array, Float, Int
 from hytra_jax.data.scans import Scans
 from hytra_jax.radio_map.grouping import by_radio, group_radios
 from hytra_jax.radio_map.model import RadioMap, log_heard, reading_dbm
+from indoor_core.addresses import radio_key
 from indoor_core.errors import InputError
 from indoor_core.padding import bucket, pad_to
 
@@ -193,7 +194,7 @@ def fit_radio_map(
     shadowing, heard = shadowing or Shadowing(), np.flatnonzero(scans.counts)
     scans, xyz_m = scans.take(heard), xyz_m[heard]
     radios = zip(scans.access_points, group_radios(scans).tolist(), strict=True)
-    radio_of = {name: radio for name, radio in radios if radio >= 0}
+    radio_of = {radio_key(name): radio for name, radio in radios if radio >= 0}
     if not radio_of:
         raise InputError("No access point was heard three times. Survey for longer.")
     spots = _pool(scans, xyz_m, radio_of)

@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import Int32
 
 from hytra_jax.data.scans import Scans
+from indoor_core.addresses import radio_key
 
 _NEIGHBOURS = 4
 _FEWEST_TOGETHER, _LEAST_OVERLAP, _MOST_APART_DB = 3, 0.5, 1.5
@@ -45,7 +46,7 @@ def by_radio(
     scans: Scans, radio_of: Mapping[str, int]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The scan, radio and mean dBm of each radio that a scan heard, in the order of the scans."""
-    radio = np.array([radio_of.get(name, -1) for name in scans.access_points], int)
+    radio = np.array([radio_of.get(radio_key(name), -1) for name in scans.access_points], int)
     radio = radio[scans.access_point]
     known, width = radio >= 0, radio.max(initial=0) + 1
     pairs, pair = np.unique((scans.scan * width + radio)[known], return_inverse=True)

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Mapping
-from typing import Self
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +18,8 @@ from indoor_core.padding import pad_to
 MOST_RADIOS = 256  # Of one scan; the loudest are kept.
 _FLOOR_DBM, _THRESHOLD_DBM, _SOFTNESS_DB = -90.0, -81.0, 4.0
 _SURVEYED_DB2, _UNSURVEYED_DB2 = 35.0, 75.0
-_PHONE_READINGS = 3.0  # A phone's offset is taken as 0 with the weight of this many readings.
+_SHARED_ERROR_READINGS = 3.0  # The ratio of a reading's own variance to that which a scan shares.
+OFFSET_STEP_DB = 4.0
 
 
 def _soft_positive(value_db: Float[Array, "..."]) -> Float[Array, "..."]:
@@ -35,29 +36,63 @@ def log_heard(signal_dbm: Float[Array, "..."]) -> Float[Array, "..."]:
     return -_soft_positive(_THRESHOLD_DBM - signal_dbm) / _SOFTNESS_DB
 
 
+class ScanFit(NamedTuple):
+    """How well each cell explains a scan.
+
+    Attributes:
+        log_p: The mean log-likelihood of a radio, less its largest value over the cells. It is a
+            mean, since the errors of one scan's readings are far from independent.
+        excess_db: How much louder than expected the readings are on average.
+    """
+
+    log_p: Float[Array, " cell"]
+    excess_db: Float[Array, " cell"]
+
+
 @jax.jit
-def _log_likelihood(
+def _fit_scan(
     signal_dbm: Int8[Array, "radio cell"],
-    log_total: Float[Array, " cell"],
     doubt: Float[Array, " cell"],
+    log_total: Float[Array, " cell"],
     radio: Int[Array, " reading"],
     rss_dbm: Float[Array, " reading"],
-    count: int,
-    heard_weight: float,
-) -> Float[Array, " cell"]:
+    count: Int[Array, ""],
+    offset_db: Float[Array, ""],
+    heard_weight: Float[Array, ""],
+) -> ScanFit:
+    """Scores n readings, whose errors e_i have the variance v and share an unknown part.
+
+        loudness = -((sum e_i^2 - (sum e_i)^2 / (n + 3)) / v + n log v) / 2
+        heard    = sum log(p_i / sum_j p_j), for the chance p_j of hearing each radio
+        log_p    = (loudness + heard_weight x heard) / (n + 1)
+
+    `heard` is the chance of these radios given their number, which varies too much to be trusted.
+    """
+
     # One radio at a time: XLA runs this ten times as fast as any form with a radio axis.
-    def add(reading: int, sums: tuple[Array, ...]) -> tuple[Array, ...]:
-        here_dbm = signal_dbm[radio[reading]].astype(float)
+    def add(reading: Int[Array, ""], sums: tuple[Array, ...]) -> tuple[Array, ...]:
+        here_dbm = signal_dbm[radio[reading]] + offset_db
         miss_db = rss_dbm[reading] - reading_dbm(here_dbm)
         return sums[0] + miss_db, sums[1] + miss_db**2, sums[2] + log_heard(here_dbm)
 
     error_db, squared_db2, heard = jax.lax.fori_loop(0, count, add, (jnp.zeros_like(doubt),) * 3)
     variance_db2 = _SURVEYED_DB2 + doubt * (_UNSURVEYED_DB2 - _SURVEYED_DB2)
-    squared_db2 -= error_db**2 / (count + _PHONE_READINGS)
+    squared_db2 -= error_db**2 / (count + _SHARED_ERROR_READINGS)
     loudness = -(squared_db2 / variance_db2 + count * jnp.log(variance_db2)) / 2
-    # Which radios were heard, given how many: phones differ too much for the count to be trusted.
     log_p = (loudness + heard_weight * (heard - count * log_total)) / (count + 1)
-    return log_p - log_p.max()
+    return ScanFit(log_p - log_p.max(), error_db / count)
+
+
+@jax.jit
+def _log_total(
+    signal_dbm: Int8[Array, "radio cell"], offset_db: Float[Array, ""]
+) -> Float[Array, " cell"]:
+    chance = jnp.exp(log_heard(jnp.arange(-128, 128) + offset_db))  # For each value of a byte.
+
+    def add(total: Float[Array, " cell"], here_dbm: Int8[Array, " cell"]) -> tuple[Array, None]:
+        return total + chance[here_dbm.astype(int) + 128], None
+
+    return jnp.log(jax.lax.scan(add, jnp.zeros(signal_dbm.shape[1]), signal_dbm)[0])
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -65,7 +100,7 @@ class RadioMap:
     """Get one from `fit_radio_map`.
 
     Attributes:
-        radio_of: Each access point's radio.
+        radio_of: Each access point's radio, by `radio_key`.
         signal_dbm: The signal, which may lie far below what can be heard.
         log_total: The logarithm of how many radios a scan would hear.
         doubt: From 0 on a surveyed path to 1 far from any.
@@ -90,18 +125,36 @@ class RadioMap:
         return ModelPart(description, arrays)
 
     @functools.cached_property
-    def _on_device(self) -> tuple[Array, ...]:
-        return jax.device_put((self.signal_dbm, self.log_total, self.doubt))
+    def on_device(self) -> tuple[Int8[Array, "radio cell"], Float[Array, " cell"]]:
+        """`signal_dbm` and `doubt`."""
+        return jax.device_put((self.signal_dbm, self.doubt))
 
-    def log_likelihood(self, scan: Scans) -> Float[Array, " cell"] | None:
-        """One scan's mean log-likelihood for a radio, less its largest; None if all are unknown.
+    @functools.cached_property
+    def _log_totals(self) -> dict[float, Float[Array, " cell"]]:
+        """By the offsets that have been asked for."""
+        return {0.0: jax.device_put(self.log_total)}
 
-        It is a mean, since the errors of one scan's readings are far from independent.
+    def fit(self, scan: Scans, offset_db: float = 0.0) -> ScanFit | None:
+        """Scores every cell by one scan; None if the scan has no radio that is mapped.
+
+        Args:
+            scan: One.
+            offset_db: How much louder than the survey's phones its phone hears all signals. It is
+                rounded to `OFFSET_STEP_DB`.
         """
         _, radio, rss_dbm = by_radio(scan, self.radio_of)
         if not len(radio):
             return None
+        offset_db = OFFSET_STEP_DB * round(offset_db / OFFSET_STEP_DB)
+        if offset_db not in self._log_totals:
+            self._log_totals[offset_db] = _log_total(self.on_device[0], offset_db)
         kept = np.argsort(-rss_dbm, kind="stable")[:MOST_RADIOS]
         readings = radio[kept].astype(np.int32), rss_dbm[kept].astype(np.float32)
         padded = (pad_to(values, MOST_RADIOS) for values in readings)
-        return _log_likelihood(*self._on_device, *padded, len(kept), self.heard_weight)
+        cells = *self.on_device, self._log_totals[offset_db]
+        return _fit_scan(*cells, *padded, len(kept), offset_db, self.heard_weight)
+
+    def log_likelihood(self, scan: Scans) -> Float[Array, " cell"] | None:
+        """`ScanFit.log_p`, for a phone like those of the survey."""
+        fit = self.fit(scan)
+        return None if fit is None else fit.log_p

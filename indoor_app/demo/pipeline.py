@@ -13,6 +13,7 @@ from indoor_app.demo import simulated_site
 from indoor_app.experiments import venue, wifi
 from indoor_app.reports.page import Section, write_page
 from indoor_app.reports.plan_figures import tracks_figure
+from indoor_app.reports.venue import explain_methods
 from indoor_app.tracking import Tracker
 from indoor_app.tracking.walks import marks_of
 from indoor_core.errors import InputError
@@ -98,7 +99,8 @@ def _scores(workdir: Path) -> list[Section]:
         for name, row in (("HyTra-HF", scans), ("k-NN", scans["knn"]))
     ]
     by_walk = [{"method": k, "mean error (m)": row["mean"]} for k, row in walks["methods"].items()]
+    tracking = f"Simulated; see venue/report.html. {explain_methods(walks['methods'])}"
     return [
-        Section("Tracking", ["Simulated; see venue/report.html.", pd.DataFrame(by_walk)]),
+        Section("Tracking", [tracking, pd.DataFrame(by_walk)]),
         Section("Single scans", ["Simulated; see wifi/report.html.", pd.DataFrame(by_scan)]),
     ]

@@ -15,11 +15,11 @@ from indoor_app.tracking.baseline import Classical
 from indoor_app.tracking.tracker import Tracker
 from indoor_app.tracking.training import TrainedVenue, train_venue
 from indoor_app.tracking.walks import marks_of, read_plans, read_walks
-from indoor_core.datasets import content_sha256
 from indoor_core.errors import InputError
-from indoor_core.files import find_public_data, write_json
+from indoor_core.files import content_sha256, find_public_data, write_json
 from indoor_core.metrics.tracks import evaluate_tracks
 from indoor_core.model_folder import has_model
+from indoor_core.notes import collect_notes
 from indoor_core.recording import Recording
 from indoor_core.track import Track
 from indoor_core.training import cluster
@@ -74,12 +74,15 @@ def _finish(
         "scored_on": "test" if test else "held-out",
         "calibration": _calibration(trained.tracker),
     }
-    tracker, known = (trained.tracker, walks) if test else (trained.probe, trained.fitted_on)
+    tracker, known = (
+        (trained.tracker, walks) if test else (trained.holdout_tracker, trained.fitted_on)
+    )
     scored = [w for w in test or trained.held_out if w.fixes or (w.scans and tracker.wifi)]
     # Walks in different folders may share a name.
     scored = [dataclasses.replace(w, name=f"{n} {w.name}") for n, w in enumerate(scored)]
     _log.info("Scoring %d %s walks.", len(scored), metrics["scored_on"])
-    tracks = compare_methods(tracker, known, scored) if scored else {}
+    with collect_notes():  # Each method would make its own, for each walk.
+        tracks = compare_methods(tracker, known, scored) if scored else {}
     truths = list(map(marks_of, scored))
     methods = {name: _scores(found, truths, name) for name, found in tracks.items()}
     metrics |= [{}, *methods.values()][-1] | {"methods": methods}
@@ -102,8 +105,12 @@ def _calibration(tracker: Tracker) -> dict[str, float]:
         "factor on the odometry's sigma": settings.noise_scale,
         "factor on sigma, smoother": tracker.sigma_scales.smoothed,
         "factor on sigma, filter": tracker.sigma_scales.online,
+        "the same without odometry, smoother": tracker.sigma_scales.smoothed_without_odometry,
+        "the same without odometry, filter": tracker.sigma_scales.online_without_odometry,
     }
     if tracker.wifi is not None:
+        values["penalty far from the survey (nats)"] = tracker.wifi.weights.unsurveyed
+        values["a scan's error lasts for (m)"] = tracker.wifi.weights.memory_m
         values["weight of the radio map"] = tracker.wifi.weights.radio_map
         values["weight of the locator"] = tracker.wifi.weights.locator
         values["scans lie ahead of the walker by (m)"] = tracker.wifi.weights.lead_m

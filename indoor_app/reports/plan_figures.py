@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from shapely.plotting import patch_from_polygon
 
-from indoor_app.reports.page import COLOURS, panels
+from indoor_app.reports.page import COLOURS, panels, plot_style
 from indoor_app.tracking.layout import Layout
 from indoor_core.files import staged
 from indoor_core.metrics.coverage import radius_in_sigmas
@@ -77,6 +77,7 @@ def legend_handles(with_truth: bool) -> list[Any]:
     ][: 2 + with_truth]
 
 
+@plot_style()
 def tracks_figure(layout: Layout, tracks: Sequence[Track], truths: Sequence[Track] = ()) -> Figure:
     """A panel for each floor that a track visits; without tracks, for every floor."""
     visited = {n for track in tracks for n in layout.floor_index(track.floor, len(track)).tolist()}
@@ -90,6 +91,7 @@ def tracks_figure(layout: Layout, tracks: Sequence[Track], truths: Sequence[Trac
     return figure
 
 
+@plot_style()
 def save_figure(figure: Figure, path: Path) -> None:
     """Writes the picture whole or not at all."""
     with staged(path) as partial:

@@ -1,13 +1,13 @@
 """The report of a venue: errors beside the classical pipeline's, and tracks on the plans."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
 
-from indoor_app.reports.page import Section, learning_curves, panels, write_page
+from indoor_app.reports.page import Section, learning_curves, panels, plot_style, write_page
 from indoor_app.reports.plan_figures import tracks_figure
 from indoor_app.tracking.layout import Layout
 from indoor_core.track import Track
@@ -17,10 +17,21 @@ _COLUMNS = {"score": "score (m)", "mean": "mean (m)", "median": "median (m)", "p
 _SHARES = {"floor_hit": "floor right (%)", "coverage95": "in 95% region (%)"}
 _SCORED_ON = {
     "test": "The scores are on the test walks, which played no part in training.",
-    "held-out": "There were no test walks, so the scores are on walks held out of the survey, by a"
-    " model fitted without them. They also set the noise levels, which flatters the 95% regions."
-    " The saved model is fitted on all walks.",
+    "held-out": "There were no test walks, so the scores are on routes held out of the survey, by a"
+    " model fitted without them, and without one phone if there were several. They also set the"
+    " size of the 95% regions. The saved model is fitted on all walks, so it should do no worse.",
 }
+
+
+def explain_methods(methods: Iterable[str]) -> str:
+    """Which of the methods is the product, and what the others are."""
+    *_, product = methods
+    return (
+        f'"{product}" is what `hytra track` does, and the filter above it is `--online`. The rows'
+        " before leave out the plan or the odometry. The baselines are 13-NN, the mean of the 13"
+        " most similar surveyed scans; and classical, which joins those fixes with counted steps by"
+        " least squares. Both may change floor."
+    )
 
 
 def _table(methods: Mapping[str, Mapping[str, Any]]) -> pd.DataFrame:
@@ -41,6 +52,7 @@ def _curves(methods: Mapping[str, Mapping[str, Any]]) -> Figure:
     return figure
 
 
+@plot_style()
 def write_report(
     path: Path,
     metrics: Mapping[str, Any],
@@ -61,6 +73,7 @@ def write_report(
             f"Errors are at {metrics['matched']} waypoints of {metrics['trajectories']} walks, with"
             " no start position. The score adds 15 m for each floor of error. The filter uses only"
             " the past, so it is scored only from each walk's first scan on.",
+            explain_methods(methods),
             _table(methods),
             _curves(methods),
         ]

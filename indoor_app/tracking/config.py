@@ -22,7 +22,7 @@ def default_config() -> ConfigDict:
         "holdout_share": 0.2,
         "floor_heights_m": (),  # From the bottom up; by default from the survey's barometer.
         "particles": 8192,
-        "tune": True,  # Whether to try other weights of WiFi on the held-out walks.
+        "tune": True,  # Whether to fit the weights of WiFi on the held-out walks.
         "wifi": wifi,
         "odometry": odometry,
     }

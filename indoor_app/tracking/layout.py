@@ -8,12 +8,11 @@ from typing import Self
 import numpy as np
 from jaxtyping import Float64, Int, UInt8
 
-from fusion.particle.matcher import make_walk_map
-from fusion.particle.steps import COST_UNIT, WalkMap
-from hytra_jax.data.survey import label_key
+from fusion.particle.model import COST_UNIT, WalkMap, make_walk_map
 from indoor_core.errors import InputError
-from indoor_core.floors import floor_number, floor_order
+from indoor_core.floors import floor_order, storeys
 from indoor_core.geometry.lattice import Lattice
+from indoor_core.labels import label_key
 from indoor_core.model_folder import ModelPart
 from indoor_core.plans.areas import Area, areas_of
 from indoor_core.plans.zones import Grid, Plan, Zone, floor_shifts_m
@@ -89,7 +88,9 @@ class Layout:
         cost = np.array([_cost(*pair, grid.cell_m) for pair in zip(zones, walked, strict=True)])
         known = (walked if walked.any() else zones != Zone.OUTSIDE).max(axis=0)
         lattice = _lattice(known, grid.cell_m, len(floors))
-        height_m = np.array([heights_m[f] for f in floors]) if heights_m else _heights_m(floors)
+        height_m = (
+            np.array([heights_m[f] for f in floors]) if heights_m else _usual_heights_m(floors)
+        )
         projections = [path.crs for path in paths] + [plan.crs for plan in plans.values()]
         crs = next(filter(None, projections), None)
         areas = [[] if plan is None else areas_of(plan) for plan in by_floor]
@@ -108,7 +109,7 @@ class Layout:
             arrays["cost"],
             Lattice.of(arrays["cells"] > 0, stored["cell_m"]),
             stored["crs"],
-            [list(map(Area.from_json, floor)) for floor in stored.get("areas", ())],
+            [list(map(Area.from_json, floor)) for floor in stored["areas"]],
         )
 
     def to_part(self) -> ModelPart:
@@ -175,19 +176,24 @@ def _floor_index(floors: Sequence[Floor], labels: np.ndarray | None, count: int)
     return np.array([of_label[label] for label in labels], int)
 
 
-def _heights_m(floors: Sequence[Floor]) -> Float64[np.ndarray, " floor"]:
-    storeys = np.diff(np.array([floor_number(floor) for floor in floors], float))
-    return STOREY_M * np.r_[0, np.cumsum(np.where(storeys > 0, storeys, 1))]
+def _usual_heights_m(floors: Sequence[Floor]) -> Float64[np.ndarray, " floor"]:
+    above_lowest = storeys(floors)
+    return STOREY_M * np.array([above_lowest[floor] for floor in floors], float)
+
+
+def points_along(path: Track, spacing_m: float) -> Track:
+    """The path at even distances, and at no more than a million points."""
+    along_m = np.r_[0, np.cumsum(np.hypot(*np.diff(path.xy_m, axis=0).T))]
+    count = int(min(along_m[-1] / spacing_m, 1e6)) + 1
+    return path.at(np.interp(np.linspace(0, along_m[-1], count), along_m, path.time_s))
 
 
 def _walked_m(floors: Sequence[Floor], paths: Sequence[Track]) -> list[np.ndarray]:
     """Close points along the paths, for each floor."""
     points: list[list[np.ndarray]] = [[np.zeros((0, 2))] for _ in floors]
     for path in paths:
-        along_m = np.r_[0, np.cumsum(np.hypot(*np.diff(path.xy_m, axis=0).T))]
-        count = int(min(along_m[-1] / 0.2, 1e6)) + 1
-        dense = path.at(np.interp(np.linspace(0, along_m[-1], count), along_m, path.time_s))
-        floor = _floor_index(floors, dense.floor, count)
+        dense = points_along(path, spacing_m=0.2)
+        floor = _floor_index(floors, dense.floor, len(dense))
         for index, found in enumerate(points):
             found.append(dense.xy_m[floor == index])
     return list(map(np.concatenate, points))

@@ -8,11 +8,12 @@ from jaxtyping import Float64
 
 from indoor_app.tracking.start import Steering
 from indoor_core.errors import InputError
-from indoor_core.recording import Imu
+from indoor_core.recording import Imu, Pressure
 from odometry_jax.odometer import Odometer
 
 STEP_S, LOOKAHEAD_S = 0.5, 0.45
-HISTORY_S = 30.0
+HISTORY_S = 30.0  # How late a scan or fix may come.
+TYPICAL_SPEED_MPS = 1.0
 _SCALE_HEIGHT_M = 8600.0  # Of air at room temperature.
 _CLIMBING_MPS = 0.1
 
@@ -112,6 +113,11 @@ class Barometer:
         self.waiting = Queue()
         self._height_m = self._slow_m = self._raw_m = math.nan
         self._latest_s = -math.inf
+
+    def put(self, pressure: Pressure) -> None:
+        """Queues the readings that are possible."""
+        rows = np.c_[pressure.time_s, pressure.pressure_hpa]
+        self.waiting.put(rows[np.isfinite(rows[:, 1]) & (rows[:, 1] > 0)])
 
     def step(self, time_s: float) -> tuple[float, float]:
         """The rise, or NaN while there are no readings; and 1 if the walker is climbing."""

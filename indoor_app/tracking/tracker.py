@@ -2,31 +2,33 @@
 
 import copy
 import dataclasses
-import logging
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from fusion.particle.matcher import PARTICLES, Estimates, MapMatcher, Step, match_walks
-from fusion.particle.steps import Fix, MatchSettings
+from fusion.particle.model import Fix, MatchSettings
 from hytra_jax.locator import Locator
 from hytra_jax.radio_map.model import RadioMap
+from indoor_app.tracking.chunks import SensorChunk, StrayTimes
 from indoor_app.tracking.layout import Layout
+from indoor_app.tracking.motion import HISTORY_S
 from indoor_app.tracking.sensors import StepMaker
+from indoor_app.tracking.set_aside import Cause
 from indoor_app.tracking.start import Start
 from indoor_app.tracking.wifi import Wifi, WifiWeights
 from indoor_core.errors import InputError
 from indoor_core.files import PathLike
 from indoor_core.model_folder import ModelPart, load_part, save_model
+from indoor_core.notes import collect_notes, note
 from indoor_core.recording import Imu, Pressure, Recording, Scan
 from indoor_core.track import Track
 from odometry_jax.imu.features import imu_of
 from odometry_jax.odometer import PART_NAME as ODOMETER
 from odometry_jax.odometer import Odometer
 
-_log = logging.getLogger(__name__)
-_FIX_MEMORY_S = 30.0
+_REPORTED_CHANCE = 0.9  # How sure the filter is of what it says that it set aside.
 _OPEN_SETTINGS, _OPEN_PARTICLES = MatchSettings(heading_unknown=0.1), 2048
 LEAST_SIGMA_M = 0.3  # Neither a plan nor a waypoint is surer.
 
@@ -36,6 +38,8 @@ class SigmaScales(NamedTuple):
 
     smoothed: float = 1.0
     online: float = 1.0
+    smoothed_without_odometry: float = 1.0
+    online_without_odometry: float = 1.0
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -105,25 +109,40 @@ class Tracker:
         """Starts a walk whose sensors arrive in pieces, by default from an unknown place."""
         return TrackStream(self, start)
 
-    def track(self, recordings: Sequence[Recording], online: bool = False) -> list[Track]:
+    def track(
+        self, recordings: Sequence[Recording], online: bool = False, seed: int = 0
+    ) -> list[Track]:
         """Each recording's track at 2 Hz. Waypoints and truth are never looked at.
 
-        Where nothing places the walker there are no rows, so a track may be empty.
+        Where nothing places the walker there are no rows, so a track may be empty. What was set
+        aside is given to `indoor_core.notes.note`.
 
         Args:
             recordings: With any of IMU, scans, pressure and fixes.
             online: Use only the past, as `stream` does; by default the track is smoothed.
+            seed: Of the particles' random numbers.
         """
         walks = [_WalkSteps(self, hindsight=not online) for _ in recordings]
         steps = [walk.whole(recording) for walk, recording in zip(walks, recordings, strict=True)]
-        estimates = match_walks(
-            steps, self.layout.walk_map, self.settings, online=online, particles=self.particles
-        )
-        rows = zip(walks, estimates, recordings, strict=True)
-        tracks = [walk.rows(found, recording.name) for walk, found, recording in rows]
-        for name in (track.name for track in tracks if not track):
-            _log.warning("%s has no known access point and no fix, and so no track.", name)
+        model = self.layout.walk_map, self.settings
+        estimates = match_walks(steps, *model, online=online, particles=self.particles, seed=seed)
+        tracks = []
+        for walk, found, recording in zip(walks, estimates, recordings, strict=True):
+            tracks.append(walk.rows(found, recording.name))
+            for clause in walk.maker.set_aside.report(finish=True):
+                note(f"{recording.name}: {clause}.")
+            if not tracks[-1]:
+                note(f"{recording.name}: no known scan and no fix places it, so it has no track.")
         return tracks
+
+
+class _PendingRow(NamedTuple):
+    """What is known of a step before its estimate is."""
+
+    time_s: float
+    sensed_share: float
+    has_fix: bool
+    rests_on_wifi: bool
 
 
 class _WalkSteps:
@@ -131,40 +150,53 @@ class _WalkSteps:
 
     def __init__(self, tracker: Tracker, hindsight: bool, start: Start | None = None) -> None:
         self.maker = StepMaker(tracker.layout, tracker.wifi, tracker.odometer, hindsight, start)
-        self._layout = tracker.layout
-        self._scale = tracker.sigma_scales.smoothed if hindsight else tracker.sigma_scales.online
-        self._pending: list[tuple[float, float]] = []
-        self._fix_s, self._located = -np.inf, False
+        self._layout, scales = tracker.layout, tracker.sigma_scales
+        self._scales = (scales.online_without_odometry, scales.online)
+        if hindsight:
+            self._scales = (scales.smoothed_without_odometry, scales.smoothed)
+        self._pending: list[_PendingRow] = []
+        self._fix_s = -np.inf
 
     def whole(self, recording: Recording) -> Iterator[Step]:
         imu = recording.imu and imu_of(recording)
         if not (imu or recording.scans or recording.fixes):
             raise InputError(f"{recording.name} has no IMU, no WiFi scans and no fixes.")
+        chunk = SensorChunk(imu, recording.scans, recording.pressure, recording.fixes)
         try:
-            self.maker.put(imu, recording.scans, recording.pressure, recording.fixes)
+            self.maker.check(chunk)
+            self.maker.put(chunk)
         except InputError as error:
             raise InputError(f"{recording.name}: {error}") from None
         yield from self.steps(finish=True)
 
     def steps(self, finish: bool) -> Iterator[Step]:
         for time_s, step in self.maker.steps(finish):
-            self._located |= bool(step.seen)
-            if any(isinstance(seen, Fix) for seen in step.seen):
-                self._fix_s = time_s
-            by_wifi = self._located and time_s - self._fix_s > _FIX_MEMORY_S
-            self._pending.append((time_s, self._scale if by_wifi else 1.0))
+            has_fix = any(isinstance(seen, Fix) for seen in step.seen)
+            self._fix_s = time_s if has_fix else self._fix_s
+            sensed_share = 1 - step.move.blind_s / step.move.duration_s
+            rests_on_wifi = time_s - self._fix_s > HISTORY_S
+            self._pending.append(_PendingRow(time_s, sensed_share, has_fix, rests_on_wifi))
             yield step
 
     def rows(self, estimates: Estimates, name: str | None = None) -> Track:
-        layout, estimates = self._layout, np.reshape(estimates, (-1, 4)).astype(float)
-        (time_s, scale), self._pending = np.reshape(self._pending, (-1, 2)).T, []
-        placed = ~np.isnan(estimates[:, 0])
-        time_s, scale, estimates = time_s[placed], scale[placed], estimates[placed]
-        floor = estimates[:, 3].astype(int)
+        layout, placed = self._layout, ~np.isnan(estimates[:, 0])
+        pending, self._pending = np.reshape(self._pending, (-1, 4))[placed], []
+        time_s, sensed_share, has_fix, rests_on_wifi = pending.T
+        x_m, y_m, sigma_m, floor, odometry_fails, fix_is_wrong = estimates[placed].T.astype(float)
+        record = self.maker.set_aside.record
+        for row, row_s in enumerate(time_s):
+            record(
+                Cause.ODOMETRY, row_s, sensed_share[row] * odometry_fails[row] > _REPORTED_CHANCE
+            )
+            if has_fix[row]:
+                record(Cause.WRONG_FIXES, row_s, fix_is_wrong[row] > _REPORTED_CHANCE)
+        scale = np.interp(sensed_share * (1 - odometry_fails), (0, 1), self._scales)
+        sigma_m *= np.where(rests_on_wifi, scale, 1)
+        floor = floor.astype(int)
         return Track(
             time_s,
-            (estimates[:, :2] + layout.origin_m[floor]).round(3),
-            np.hypot(scale * estimates[:, 2], LEAST_SIGMA_M).round(3),
+            (np.c_[x_m, y_m] + layout.origin_m[floor]).round(3),
+            np.hypot(sigma_m, LEAST_SIGMA_M).round(3),
             None if layout.floors == (None,) else np.array(layout.floors, object)[floor],
             name=name,
             crs=layout.crs,
@@ -176,23 +208,27 @@ class TrackStream:
 
     The rows are those of `Tracker.track(..., online=True)`, however the walk is cut into pieces,
     as long as each piece brings all sensors up to the same time. What comes late counts late.
+    What is set aside is given to `indoor_core.notes.note`, as a spell begins and as it ends.
     """
 
     def __init__(self, tracker: Tracker, start: Start | None = None) -> None:
-        self._tracker, self._walk, settings = (
-            tracker,
-            _WalkSteps(tracker, False, start),
-            tracker.settings,
-        )
+        self._tracker, self._walk = tracker, _WalkSteps(tracker, hindsight=False, start=start)
+        settings = tracker.settings
         if start and start.heading_deg is not None:
             settings = settings._replace(heading_rad=0.0, heading_unknown=0.01)
         self._matcher = MapMatcher(tracker.layout.walk_map, settings, tracker.particles)
+        self._stray_times = StrayTimes(self._walk.maker.set_aside)
         self._ended: str | None = None
 
     @property
     def located(self) -> bool:
         """Whether a scan or fix has placed the walker. Until then there are no rows."""
-        return self._matcher.cloud is not None
+        return self._matcher.particles is not None
+
+    @property
+    def latest_s(self) -> float:
+        """The time of the newest sample, but for one that waits since it may be a stray."""
+        return self._walk.maker.latest_s
 
     @property
     def backlog(self) -> int:
@@ -208,21 +244,27 @@ class TrackStream:
     ) -> Track:
         """The rows, perhaps none, that these samples complete. A row never changes afterwards."""
         self._require_open()
-        self._walk.maker.put(imu, scans, pressure, fixes)
+        chunk, maker = SensorChunk(imu, scans, pressure, fixes), self._walk.maker
+        maker.check(chunk)
+        for admitted in self._stray_times.admit(chunk, maker.latest_s):
+            maker.put(admitted)
         return self._rows(finish=False)
 
     def finish(self) -> Track:
         """Ends the walk, and returns the rows that were waiting for later samples."""
         self._require_open()
         self._ended = "This stream has finished."
+        self._walk.maker.put(self._stray_times.release())
         return self._rows(finish=True)
 
     def preview(self) -> Track:
         """The rows that `finish` would return now. The stream goes on, and may revise them."""
         tracker, odometer = self._tracker, self._tracker.odometer
-        shared = tracker, tracker.layout, tracker.layout.walk_map, tracker.wifi, self._matcher.cloud
-        memo = {id(part): part for part in (*shared, odometer, odometer.network)}
-        return copy.deepcopy(self, memo).finish()
+        model = tracker, tracker.layout, tracker.layout.walk_map, odometer, odometer.network
+        wifi = tracker.wifi, tracker.wifi and tracker.wifi.radio_map
+        shared = {id(part): part for part in (*model, *wifi, self._matcher.particles)}
+        with collect_notes():  # The stream itself will make them.
+            return copy.deepcopy(self, shared).finish()
 
     def _require_open(self) -> None:
         if self._ended:
@@ -230,8 +272,11 @@ class TrackStream:
 
     def _rows(self, finish: bool) -> Track:
         try:
-            estimates = list(map(self._matcher.step, self._walk.steps(finish)))
+            estimates = self._matcher.filter(self._walk.steps(finish))
         except InputError as error:  # A wrong unit shows only once samples have been taken in.
             self._ended = str(error)
             raise
-        return self._walk.rows(np.array(estimates))
+        rows = self._walk.rows(estimates)
+        for clause in self._walk.maker.set_aside.report(finish):
+            note(f"{clause[0].upper()}{clause[1:]}.")
+        return rows

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from ml_collections import ConfigDict
 
+from fusion.ground_truth import require_unmirrored
 from fusion.particle.matcher import check_particles
 from hytra_jax.config import check_config
 from hytra_jax.data.splits import Holdout
@@ -17,23 +18,20 @@ from hytra_jax.data.survey import Survey
 from hytra_jax.radio_map.fit import fit_radio_map
 from hytra_jax.radio_map.model import RadioMap
 from hytra_jax.training.train import train_locator
-from indoor_app.tracking import calibration
+from indoor_app.tracking.calibration import calibrate_sigma, odometry_settings
+from indoor_app.tracking.holdout import split_walks
 from indoor_app.tracking.layout import Floor, Layout
-from indoor_app.tracking.survey import (
-    as_track,
-    hold_out,
-    in_pieces,
-    labelled_scans,
-    measured_heights_m,
-    path_of,
-)
+from indoor_app.tracking.survey import as_track, labelled_scans, measured_heights_m, path_of
 from indoor_app.tracking.tracker import Tracker
 from indoor_app.tracking.walks import marks_of, require_floors
 from indoor_app.tracking.wifi import Wifi
+from indoor_app.tracking.wifi_weights import fit_wifi_weights
 from indoor_core.errors import InputError
+from indoor_core.notes import note
 from indoor_core.plans.zones import Plan
 from indoor_core.recording import Recording
 from indoor_core.training.checkpoints import History
+from indoor_core.waypoints import with_possible_waypoints
 from odometry_jax.odometer import Odometer
 from odometry_jax.training.train import run_training
 
@@ -47,14 +45,14 @@ class TrainedVenue(NamedTuple):
 
     Attributes:
         tracker: Fitted on every walk.
-        probe: Fitted without `held_out`, and so the one to score on it.
-        fitted_on: The other walks. A long walk is cut into parts.
-        held_out: The walks that set the noise levels.
+        holdout_tracker: Fitted on `fitted_on` alone, and so the one to score on `held_out`.
+        fitted_on: Most of the walks. A long walk is cut into parts.
+        held_out: The walks that set the noise levels, on routes that `fitted_on` lacks.
         histories: The locator's learning curves.
     """
 
     tracker: Tracker
-    probe: Tracker
+    holdout_tracker: Tracker
     fitted_on: list[Recording]
     held_out: list[Recording]
     histories: dict[str, History]
@@ -118,57 +116,53 @@ def train_venue(
         raise InputError(f"holdout_share must be in (0, 0.5], not {config.holdout_share}.")
     check_config(config.wifi)
     check_particles(config.particles)
+    walks = list(map(with_possible_waypoints, walks))
     layout = Layout.of(plans, list(map(marks_of, walks)))
     require_floors(walks, layout.floors)
     layout, heights_known = _with_heights(layout, walks, config.floor_heights_m)
-    walks = in_pieces(walks)
-    held = hold_out(walks, layout, config.holdout_share, config.seed)
-    fitted_on, held_out = ([w for w, h in zip(walks, held, strict=True) if h == k] for k in (0, 1))
-    _log.info(
-        "%d floors, %d plans; holding out %d of %d walks.",
-        len(layout.floors),
-        len(plans),
-        sum(held),
-        len(held),
-    )
+    split = split_walks(walks, layout, config.holdout_share, config.seed)
+    walks, fitted_on, held_out = split.walks, split.take(split.fitted), split.take(split.held_out)
+    _log.info("%d floors, %d plans.", len(layout.floors), len(plans))
+    _log.info("Of %d walks, %d fit and %d calibrate.", len(walks), len(fitted_on), len(held_out))
 
+    # The odometer is not fitted again, so it learns from the left-out phone too.
     odometer = _train_odometer(
-        fitted_on, _seeded(config.odometry, config.seed), directory and directory / "odometer"
+        split.take(~split.held_out),
+        _seeded(config.odometry, config.seed),
+        directory and directory / "odometer",
     )
     odometry = [odometer.track(w) if w.imu and len(w.imu.time_s) > 1 else None for w in walks]
     pairs = list(zip(walks, odometry, strict=True))
     reckoned = [(walk, track) for walk, track in pairs if track]
-    calibration.require_unmirrored(reckoned)
-    settings = calibration.odometry_settings(reckoned)
+    require_unmirrored((track, marks_of(walk)) for walk, track in reckoned)
+    settings = odometry_settings(reckoned)
     if heights_known:
         settings = settings._replace(storey_spread=_MEASURED_STOREY_SPREAD)
     tracker = Tracker(layout, odometer, None, settings, particles=config.particles)
     if not any(walk.scans for walk in walks):
-        _log.info("The walks have no WiFi, so this venue tracks only walks that have fixes.")
+        note("The walks have no WiFi, so this venue tracks only walks that have fixes.")
         return TrainedVenue(tracker, tracker, fitted_on, held_out, {})
 
     parts = [labelled_scans(walk, path_of(walk, track)) for walk, track in pairs]
-    survey, held_scans = Survey.concatenate(parts), np.repeat(held, list(map(len, parts)))
-    if not held_scans.any():
+    survey, fitted = Survey.concatenate(parts), np.repeat(split.fitted, list(map(len, parts)))
+    held_parts = [parts[index] for index in np.flatnonzero(split.held_out) if len(parts[index])]
+    if not held_parts:
         raise InputError(
             "No walk with WiFi can be held out. Survey each floor for a minute or more, with a"
             " waypoint at every turn, and put waypoints and scans on one clock."
         )
     trained = train_locator(
-        survey, _seeded(config.wifi, config.seed), directory, Holdout(held_scans, "walks")
+        survey, _seeded(config.wifi, config.seed), directory, Holdout(~fitted, "walks")
     )
     _log.info("Mapping the radios without the held-out walks.")
-    radio_map = map_radios(survey.take(np.flatnonzero(~held_scans)), layout, 0.0, config.seed)
-    lead_m = calibration.measure_lead_m(radio_map, layout, survey.take(np.flatnonzero(held_scans)))
-    wifi = Wifi.of(trained.probe, radio_map, layout)
-    wifi = dataclasses.replace(wifi, weights=wifi.weights._replace(lead_m=lead_m))
+    radio_map = map_radios(survey.take(np.flatnonzero(fitted)), layout, 0.0, config.seed)
     # The held-out walks must not have opened the plan's walls for themselves.
     unseen = layout.walked_by(list(map(marks_of, fitted_on)))
-    probe = dataclasses.replace(tracker, layout=unseen, wifi=wifi)
-    probe = calibration.calibrate(probe, held_out, config.tune)
-    assert probe.wifi is not None
+    wifi = Wifi.of(trained.probe, radio_map, layout)
+    wifi = fit_wifi_weights(wifi, unseen, held_parts, config.tune)
+    calibrated = calibrate_sigma(dataclasses.replace(tracker, layout=unseen, wifi=wifi), held_out)
     _log.info("Mapping the radios with all walks.")
-    radio_map = map_radios(survey, layout, lead_m, config.seed)
-    wifi = dataclasses.replace(probe.wifi, locator=trained.locator, radio_map=radio_map)
-    tracker = dataclasses.replace(probe, layout=layout, wifi=wifi)
-    return TrainedVenue(tracker, probe, fitted_on, held_out, trained.histories)
+    radio_map = map_radios(survey, layout, wifi.weights.lead_m, config.seed)
+    wifi = dataclasses.replace(wifi, locator=trained.locator, radio_map=radio_map)
+    tracker = dataclasses.replace(calibrated, layout=layout, wifi=wifi)
+    return TrainedVenue(tracker, calibrated, fitted_on, held_out, trained.histories)

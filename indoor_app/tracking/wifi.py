@@ -8,18 +8,19 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, ArrayLike, Float, Int
 
 from hytra_jax.data.scans import Scans, is_foreign, is_heard
 from hytra_jax.data.site import SAME_FLOOR_M, apart_by_floor
 from hytra_jax.locator import Locator
 from hytra_jax.radio_map.model import RadioMap
+from hytra_jax.radio_map.phone_offset import PhoneOffset
 from indoor_app.tracking.layout import Layout
 from indoor_core.errors import InputError
-from indoor_core.recording import Scan
 from indoor_core.track import Track
 
 _NEAREST_PLACES = 4
+_LEAST_CHANCE = 1e-3  # The locator rules no place and no floor out.
 
 
 def in_dbm(readings: Mapping[str, float]) -> Mapping[str, float]:
@@ -42,6 +43,7 @@ class WifiWeights(NamedTuple):
         radio_map: The power on the radio map's likelihood.
         locator: The power on the locator's, among surveyed places.
         locator_floor: The power on the locator's chance of each floor.
+        unsurveyed: The nats against a cell far from the survey, since walks follow it.
         lead_m: How far ahead of the walker scans seem to be, since a body hides what is behind.
         memory_m: A scan's error is forgotten over this distance,
         memory_s: or in this time. Until then the next scan counts for less.
@@ -51,6 +53,7 @@ class WifiWeights(NamedTuple):
     radio_map: float = 12.0
     locator: float = 0.3
     locator_floor: float = 0.7
+    unsurveyed: float = 0.0
     lead_m: float = 0.0
     memory_m: float = 10.0
     memory_s: float = 40.0
@@ -61,32 +64,45 @@ class WifiWeights(NamedTuple):
         return float(-np.expm1(-moved_m / self.memory_m - waited_s / self.memory_s))
 
 
-class _Cells(NamedTuple):
+class ScanScores(NamedTuple):
+    """What the two models make of a scan, as logarithms."""
+
+    mapped: Float[Array, " cell"]
+    located: Float[ArrayLike, " place"]
+
+
+class SurveyCells(NamedTuple):
+    """`Wifi.nearest`, `RadioMap.doubt`, and the floor of each of the locator's places."""
+
     nearest: Int[Array, "near cell"]
     doubt: Float[Array, " cell"]
     place_floor: Int[Array, " place"]
 
 
 @functools.partial(jax.jit, static_argnames="floors")
-def _pool(
-    mapped: Float[Array, " cell"],
-    located: Float[Array, " place"],
-    cells: _Cells,
-    weights: Float[Array, " 5"],
-    floors: int,
+def pool(
+    scores: ScanScores, cells: SurveyCells, weights: WifiWeights, floors: int
 ) -> Float[Array, " cell"]:
-    (nearest, doubt, place_floor), (of_map, of_place, of_floor, most, novelty) = cells, weights
-    chance = jnp.exp(located - located.max())
-    on_floor = jnp.zeros(floors).at[place_floor].add(chance / chance.sum())
-    favour = (sum(chance[places] for places in nearest) / len(nearest) + 1e-3) ** of_place
-    # The locator knows only surveyed places, and would pull every walk there. So it shares out
-    # the chance that the radio map gives to those, and elsewhere speaks only of the floor.
-    log_p = of_map * mapped
-    surveyed = jnp.exp(log_p) * (1 - doubt) + 1e-20
+    """One log-likelihood from both models, as a logarithmic opinion pool (Genest and Zidek 1986).
+
+        log p = radio_map x mapped - unsurveyed x doubt
+                + log(doubt + (1 - doubt) k P(cell)^locator) + locator_floor x log P(floor)
+
+    P is the locator's. It knows only surveyed places, and would pull every walk there. So k is such
+    that it only shares out the chance that the radio map gives to those. The result is at most 0,
+    and levels off at -most.
+    """
+    nearest, doubt, place_floor = cells
+    chance = jnp.exp(scores.located - jnp.max(scores.located))
+    near = sum(chance[places] for places in nearest) / len(nearest)
+    favour = (near + _LEAST_CHANCE) ** weights.locator
+    log_p = weights.radio_map * scores.mapped - weights.unsurveyed * doubt
+    surveyed = jnp.exp(log_p) * (1 - doubt) + 1e-12
     log_p += jnp.log(doubt + (1 - doubt) * favour * surveyed.sum() / (surveyed * favour).sum())
-    log_floor = jnp.log(on_floor + 1e-3)[place_floor[nearest[0]]]
-    log_p += of_floor * jnp.where(nearest[0] < 0, np.log(1e-3), log_floor)
-    return novelty * most * jnp.tanh((log_p - log_p.max()) / most)
+    on_floor = jnp.zeros(floors).at[place_floor].add(chance / chance.sum())
+    on_own_floor = jnp.where(nearest[0] < 0, 0, on_floor[place_floor[nearest[0]]])
+    log_p += weights.locator_floor * jnp.log(on_own_floor + _LEAST_CHANCE)
+    return weights.most * jnp.tanh((log_p - log_p.max()) / weights.most)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -121,18 +137,23 @@ class Wifi:
         return cls(locator, radio_map, nearest, WifiWeights())
 
     @functools.cached_property
-    def _cells(self) -> _Cells:
+    def cells(self) -> SurveyCells:
+        """What `pool` takes."""
         place_floor = self.locator.site.place_floor
-        return _Cells(*jax.device_put((self.nearest, self.radio_map.doubt, place_floor)))
+        return SurveyCells(*jax.device_put((self.nearest, self.radio_map.doubt, place_floor)))
 
-    def log_likelihood(self, scan: Scan, novelty: float = 1.0) -> Float[Array, " cell"] | None:
-        """Up to a constant; None if the scan is one that `locate` calls unknown."""
-        scans = Scans.from_dicts([scan.rss_dbm])
-        known = scans.known_to(self.locator.site.vocabulary)
-        if not self.locator.familiarity.accepts(scans, known)[0]:
+    def outside_probability(self, scan: Scans) -> float:
+        """The locator's, for one scan."""
+        known = scan.known_to(self.locator.site.vocabulary)
+        return 0.005 if self.locator.familiarity.accepts(scan, known)[0] else 1.0
+
+    def scores(self, scan: Scans, phone: PhoneOffset) -> ScanScores | None:
+        """Of a phone's next scan; None if it has no radio that is mapped."""
+        if (mapped := phone.log_likelihood(scan)) is None:
             return None
-        if (mapped := self.radio_map.log_likelihood(scans)) is None:
-            return None
-        located, weights = self.locator.estimator.place_log_probability(known)[0], self.weights
-        packed = np.array([*weights[:3], weights.most, novelty], np.float32)
-        return _pool(mapped, located, self._cells, packed, len(self.locator.site.floors))
+        known = scan.known_to(self.locator.site.vocabulary)
+        return ScanScores(mapped, self.locator.estimator.place_log_probability(known)[0])
+
+    def log_likelihood(self, scores: ScanScores) -> Float[Array, " cell"]:
+        """Up to a constant."""
+        return pool(scores, self.cells, self.weights, len(self.locator.site.floors))

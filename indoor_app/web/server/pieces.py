@@ -1,16 +1,17 @@
 """What one post brings to a stream, checked, and rid of what earlier posts brought."""
 
-import dataclasses
 import math
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Hashable, Iterable, Mapping
+from typing import TypeVar
 
 import numpy as np
 from fastapi import HTTPException
 
+from indoor_app.tracking import chunks
+from indoor_app.tracking.chunks import take_samples
 from indoor_app.tracking.wifi import in_dbm
 from indoor_core.errors import InputError
-from indoor_core.recording import Imu, Pressure, Scan
+from indoor_core.recording import Imu, Pressure
 from indoor_core.track import Track
 from odometry_jax.imu.features import MIN_RATE_HZ
 
@@ -21,42 +22,34 @@ _REMEMBERED = 1024
 _Sampled = TypeVar("_Sampled", Imu, Pressure)
 
 
-class SensorChunk(NamedTuple):
-    """The arguments of `TrackStream.push`."""
-
-    imu: Imu | None = None
-    scans: Sequence[Scan] = ()
-    pressure: Pressure | None = None
-    fixes: Track | None = None
-
-    @property
-    def time_s(self) -> np.ndarray:
-        """Of every sample, scan and fix."""
-        timed = (part.time_s for part in (self.imu, self.pressure, self.fixes) if part)
-        return np.concatenate([*timed, [scan.time_s for scan in self.scans]])
-
-    @property
-    def size(self) -> int:
-        """How many samples and readings it holds."""
-        return len(self.time_s) + sum(len(scan.rss_dbm) for scan in self.scans)
+class SensorChunk(chunks.SensorChunk):
+    """Until sensor_logger.py calls `check_post`."""
 
     def check(self) -> None:
-        """Refuses wrong units, and more work than one post may ask for."""
-        time_s = self.time_s
-        if self.fixes and self.fixes.received_s is not None:
-            time_s = np.r_[time_s, np.fmax(self.fixes.received_s, self.fixes.time_s)]
-        if not len(time_s):
-            return
-        if np.abs(time_s).max() > _LATEST_S:
-            raise InputError(f"{np.abs(time_s).max():.15g} is no time in seconds.")
-        if self.imu:
-            _check_imu(self.imu)
-        if np.ptp(time_s) > MAX_SPAN_S:
-            raise HTTPException(
-                413,
-                f"This post spans {np.ptp(time_s):,.0f} s, and the limit is {MAX_SPAN_S:.0f}. Put"
-                " all sensors on one clock, in seconds, and send a long walk in pieces.",
-            )
+        """Calls it."""
+        check_post(self)
+
+
+def check_post(piece: chunks.SensorChunk) -> None:
+    """Refuses wrong units, and more work than one post may ask for."""
+    time_s = piece.time_s
+    if piece.fixes and piece.fixes.received_s is not None:
+        time_s = np.r_[time_s, np.fmax(piece.fixes.received_s, piece.fixes.time_s)]
+    time_s = np.unique(time_s)
+    if not len(time_s):
+        return
+    # One time at either end may be a stray, which the stream will set aside.
+    span_s = min(np.ptp(time_s[1:]), np.ptp(time_s[:-1])) if len(time_s) > 2 else np.ptp(time_s)
+    if abs(typical_s := np.median(time_s)) > _LATEST_S:
+        raise InputError(f"{abs(typical_s):.15g} is no time in seconds.")
+    if piece.imu:
+        _check_imu(piece.imu)
+    if span_s > MAX_SPAN_S:
+        raise HTTPException(
+            413,
+            f"This post spans {span_s:,.0f} s, and the limit is {MAX_SPAN_S:.0f}. Put all sensors"
+            " on one clock, in seconds, and send a long walk in pieces.",
+        )
 
 
 def dbm_notes(scans: Iterable[Mapping[str, float]]) -> list[str]:
@@ -82,9 +75,11 @@ def _after(part: _Sampled | None, latest_s: float) -> _Sampled | None:
     if part is None or (part.time_s[0] > latest_s and (np.diff(part.time_s) > 0).all()):
         return part
     time_s, rows = np.unique(part.time_s, return_index=True)
-    rows = rows[time_s > latest_s]
-    columns = {name: values[rows] for name, values in vars(part).items() if values is not None}
-    return dataclasses.replace(part, **columns) if len(rows) else None
+    return take_samples(part, rows[time_s > latest_s])
+
+
+def _last_until_s(part: Imu | Pressure | None, latest_s: float, earlier_s: float) -> float:
+    return part.time_s[part.time_s <= latest_s].max(initial=earlier_s) if part else earlier_s
 
 
 def _fix_keys(fixes: Track | None) -> list[Hashable]:
@@ -98,7 +93,7 @@ class Repeats:
         self._imu_s = self._pressure_s = -math.inf
         self._taken: dict[Hashable, None] = {}  # The latest scans and fixes, oldest first.
 
-    def without(self, piece: SensorChunk) -> SensorChunk:
+    def without(self, piece: chunks.SensorChunk) -> chunks.SensorChunk:
         """What is new in a piece. The IMU and the barometer cannot go back in time."""
         new = np.array([key not in self._taken for key in _fix_keys(piece.fixes)], bool)
         return SensorChunk(
@@ -108,10 +103,10 @@ class Repeats:
             piece.fixes.take(new) if piece.fixes and new.any() else None,
         )
 
-    def remember(self, new: SensorChunk) -> None:
-        """Takes note of what `without` returned."""
-        self._imu_s = new.imu.time_s[-1] if new.imu else self._imu_s
-        self._pressure_s = new.pressure.time_s[-1] if new.pressure else self._pressure_s
+    def remember(self, new: chunks.SensorChunk, latest_s: float) -> None:
+        """Takes note of what `without` returned. A time after `latest_s` may prove to be stray."""
+        self._imu_s = _last_until_s(new.imu, latest_s, self._imu_s)
+        self._pressure_s = _last_until_s(new.pressure, latest_s, self._pressure_s)
         self._taken |= dict.fromkeys([*(scan.time_s for scan in new.scans), *_fix_keys(new.fixes)])
         for key in list(self._taken)[:-_REMEMBERED]:
             del self._taken[key]

@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 import numpy as np
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
+from indoor_app.tracking.chunks import SensorChunk
 from indoor_app.tracking.start import Start
 from indoor_app.tracking.wifi import in_dbm
-from indoor_app.web.server.pieces import SensorChunk
 from indoor_core.recording import Imu, Pressure, Scan
 from indoor_core.track import Track
 

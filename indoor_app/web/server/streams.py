@@ -12,12 +12,13 @@ from typing import Any
 
 from fastapi import HTTPException
 
-from indoor_app.tracking.sensors import MAX_BLIND_S
+from indoor_app.tracking.chunks import SensorChunk
 from indoor_app.tracking.start import Start
 from indoor_app.tracking.tracker import Tracker, TrackStream
-from indoor_app.web.server.pieces import Repeats, SensorChunk, dbm_notes
+from indoor_app.web.server.pieces import Repeats, check_post, dbm_notes
 from indoor_app.web.server.refusals import too_busy
 from indoor_core.errors import InputError
+from indoor_core.notes import collect_notes
 from indoor_core.track import Track
 from odometry_jax.odometer import Odometer
 
@@ -91,7 +92,7 @@ class LiveStream:
 
     def post(self, piece: SensorChunk, seq: int | None = None) -> Json:
         """Takes samples. With `seq`, a post that overtook another waits for it a while."""
-        piece.check()
+        check_post(piece)
         return self.post_packed(lambda: piece, piece.size, seq)
 
     def post_packed(self, unpack: Unpack, size: int, seq: int | None) -> Json:
@@ -121,7 +122,9 @@ class LiveStream:
         with self._lock:
             self._release(everything=True)
             if self._walk:
-                self._add(self._walk.finish())
+                with collect_notes() as notes:
+                    self._add(self._walk.finish())
+                self._notes += notes
             return self._state()
 
     def _release(self, everything: bool = False) -> None:
@@ -153,15 +156,19 @@ class LiveStream:
             return
         if self._walk.backlog > MAX_BACKLOG:
             raise HTTPException(413, "This stream is full, as its time stands still. Open another.")
-        track = self._walk.push(*new)
-        self._repeats.remember(new)
+        with collect_notes() as notes:
+            track = self._walk.push(*new)
+        self._notes += notes
+        self._repeats.remember(new, self._walk.latest_s)
         self._has_imu |= new.imu is not None
         if self._told and new.fixes:
             self._told.add(new.fixes)
         self._add(track)
+        placed, rows = self._walk.located, []
         if not self._has_imu:  # Then nothing moves the clock on, and a scan would wait.
-            self._position = [self._position, *_rows(self._walk.preview(), self._told)][-1]
-        if self._position and self._position["time"] < new.time_s.max() - MAX_BLIND_S:
+            rows = _rows(self._walk.preview(), self._told)
+            self._position = rows[-1] if rows else self._position
+        if not (placed or rows):
             self._position = None
 
     def _add(self, track: Track) -> None:

@@ -3,9 +3,10 @@ import numpy as np
 import pytest
 
 from fusion.particle import matcher as map_matching
-from fusion.particle import steps as particles
-from fusion.particle.matcher import MapMatcher, Step, make_walk_map, match_walks
-from fusion.particle.steps import COST_UNIT, Fix, Likelihood, MatchSettings, Move
+from fusion.particle.matcher import MapMatcher, Step, match_walks
+from fusion.particle.model import COST_UNIT, Fix, Likelihood, MatchSettings, Move, make_walk_map
+from fusion.particle.sampling import new_draws
+from fusion.particle.steps import predict
 from indoor_core import InputError
 from indoor_core.geometry.lattice import Lattice
 
@@ -15,13 +16,16 @@ HERE = np.zeros(2, np.float32)
 # With these the model is linear and Gaussian.
 RIGID = MatchSettings(
     heading_unknown=0, heading_spread_rad=0, heading_drift=0, scale_spread=0, lost=1e-12
-)._replace(noise_scale=1.0)
+)._replace(noise_scale=1.0, rides_per_s=0, faults_per_s=0)
 
 
 def walk_map(cost=None):
     cost = np.zeros((120, 120)) if cost is None else cost
     return make_walk_map(
-        np.tile(cost / COST_UNIT, (3, 1, 1)).astype(np.uint8), 0.5, LATTICE, np.array([0, 4.0, 8])
+        np.broadcast_to(cost / COST_UNIT, (3, 120, 120)).astype(np.uint8),
+        0.5,
+        LATTICE,
+        np.array([0, 4.0, 8]),
     )
 
 
@@ -31,7 +35,7 @@ def near(xy_m, sigma_m, floor=0):
 
 
 def fix(xy_m, sigma_m=0.5):
-    return Fix(np.float32(xy_m), np.float32(sigma_m), np.int32(0), HERE)
+    return Fix(np.float32(xy_m), np.float32(sigma_m), np.int32(0), HERE, elapsed_s=0.5)
 
 
 def step(xy_m, *seen, variance_m2=0.01, **more):
@@ -95,10 +99,70 @@ def test_a_wall_gives_way_to_evidence():
     np.testing.assert_allclose(found[-1, :2], (40, 30), atol=0.5)
 
 
-def test_recovers_when_lost_but_ignores_one_wild_fix():
-    places_m = [(10, 10)] * 10 + [(50, 50)] + [(10, 10)] * 10 + [(45, 20)] * 10
-    found = match([step((0, 0), fix(xy_m)) for xy_m in places_m], MatchSettings())
-    np.testing.assert_allclose(found[[10, -1], :2], [(10, 10), (45, 20)], atol=0.5)
+def walk_east(errors_m, sigma_m=0.2):
+    """A walk at 1 m/s with a fix each step, and its true path."""
+    true_m = np.c_[10 + np.arange(len(errors_m)) / 2, np.full(len(errors_m), 30)]
+    seen_m = true_m + errors_m + np.random.default_rng(0).normal(0, sigma_m, true_m.shape)
+    return [step((0.5, 0), fix(xy_m, sigma_m)) for xy_m in seen_m], true_m
+
+
+def misses(found, true_m):
+    """Each row's error, and whether its 95% circle holds the truth."""
+    error_m = np.hypot(*(found[:, :2] - true_m).T)
+    return error_m, error_m < 2.45 * found[:, 2]
+
+
+@pytest.mark.parametrize("online", [False, True])
+@pytest.mark.parametrize(("error_m", "fixes"), [((0, 3), 12), ((25, -15), 12), ((25, -15), 1)])
+def test_wild_and_biased_fixes_are_set_aside(error_m, fixes, online):
+    errors_m = np.zeros((70, 2))
+    errors_m[30 : 30 + fixes] = error_m
+    walk, true_m = walk_east(errors_m)
+    found = match(walk, MatchSettings(), online=online)
+    error_m, covered = misses(found, true_m)
+    assert error_m[10:].max() < 1 and covered.mean() > 0.9
+    np.testing.assert_array_equal(found[10:, 5] > 0.5, errors_m[10:].any(axis=1))
+
+
+def test_the_smoother_mends_a_start_at_a_wild_fix():
+    walk, true_m = walk_east(np.r_[[[30, 20]], np.zeros((39, 2))])
+    assert misses(match(walk, MatchSettings()), true_m)[0].max() < 1
+    assert misses(match(walk, MatchSettings(), online=True), true_m)[0][4:].max() < 1
+
+
+def test_a_jump_of_the_fixes_that_lasts_is_believed_in_the_end():
+    errors_m = np.outer(np.arange(140) >= 20, (0, 6))
+    walk, true_m = walk_east(errors_m)
+    error_m, covered = misses(match(walk, MatchSettings(), online=True), true_m + errors_m)
+    assert error_m[-20:].max() < 1 and covered.mean() > 0.8
+
+
+@pytest.mark.parametrize("sensed_m", [(0, 0), (-0.5, 0)], ids=["trolley", "backwards"])
+def test_odometry_that_does_not_hold_is_set_aside(sensed_m):
+    true_m = np.c_[10 + np.arange(80) / 2, np.full(80, 30)]
+    seen_m = true_m + np.random.default_rng(0).normal(0, 1.5, true_m.shape)
+    walk = [
+        step((0.5, 0) if n < 30 else sensed_m, *[near(xy_m, 1.5)][n % 2 :])
+        for n, xy_m in enumerate(seen_m)
+    ]
+    found = match(walk, MatchSettings(heading_unknown=0))
+    error_m, covered = misses(found, true_m)
+    assert error_m.mean() < 1 and covered.mean() > 0.9
+    assert found[5:20, 4].max() < 0.5 < found[40:, 4].min()
+
+
+def test_an_unlikely_floor_outlives_sharp_fixes():
+    """A wall on the lowest floor counts against it, until the barometer climbs two storeys."""
+    cost = np.zeros((3, 120, 120))
+    cost[0, 30] = 3
+    walk, _ = walk_east(np.zeros((80, 2)))
+    level = [
+        Step(s.move._replace(rise_m=0.0), [s.seen[0]._replace(floor=np.int32(-1))]) for s in walk
+    ]
+    climb = [step((0, 0), rise_m=0.4, climbing=1.0)] * 20 + [step((0, 0), rise_m=0.0)] * 20
+    for seed in range(3):
+        matcher = MapMatcher(walk_map(cost), MatchSettings(storey_spread=0.05), COUNT, seed)
+        assert matcher.smooth(level + climb)[[0, -1], 3].tolist() == [0, 2]
 
 
 @pytest.mark.parametrize("storey_m", [3.3, 4.0, 5.0])
@@ -118,7 +182,7 @@ def test_wifi_alone_changes_floor_but_not_for_one_scan():
 def test_a_walk_that_sees_nothing_has_no_position():
     for online in (False, True):
         found = match([step((1, 0))] * 3, online=online)
-        assert found.shape == (3, 4) and np.isnan(found).all()
+        assert found.shape == (3, 6) and np.isnan(found).all()
 
 
 def test_a_walk_that_begins_afresh_forgets_where_it_was():
@@ -142,10 +206,10 @@ def test_steps_map_over_walks():
     for x_m in (10, 40):
         matcher = MapMatcher(walk_map(), RIGID, COUNT)
         matcher.step(step((0, 0), near((x_m, 30), 3)))
-        clouds.append(matcher.cloud)
-    shared = step((1, 0)).move, walk_map(), RIGID, particles.noise_for(COUNT), np.arange(20) * 99
+        clouds.append(matcher.particles)
+    shared = step((1, 0)).move, walk_map(), RIGID, new_draws(np.random.default_rng(0), COUNT)
     stacked = jax.tree.map(lambda *parts: np.stack(parts), *clouds)
-    moved, _ = jax.vmap(lambda cloud: particles.advance(cloud, *shared))(stacked)
+    moved, _ = jax.vmap(lambda cloud: predict(cloud, *shared))(stacked)
     mean_m = (moved.xy_m[:, 0] * np.exp(moved.log_weight)).sum(axis=1)
     np.testing.assert_allclose(mean_m, (11, 41), atol=0.3)
 

@@ -1,5 +1,6 @@
 import dataclasses
 import io
+import itertools
 import json
 import shutil
 
@@ -10,8 +11,10 @@ import pytest
 import indoor_core
 from indoor_app.demo import simulated_site
 from indoor_app.tracking import Layout, Start, Tracker, read_plans
+from indoor_app.tracking.chunks import SensorChunk
+from indoor_app.tracking.holdout import split_walks
 from indoor_app.tracking.sensors import StepMaker
-from indoor_app.tracking.survey import between, hold_out, in_pieces
+from indoor_app.tracking.survey import between
 from indoor_core import InputError, Recording, Scan, Track, evaluate_tracks
 from indoor_core.simulators.five_g import Network, simulate_fixes
 
@@ -160,7 +163,8 @@ def test_of_two_scans_in_a_step_an_unknown_one_does_not_win(tracker, walk):
 def test_a_scan_heard_just_before_the_imu_starts_has_the_compass(tracker, walk):
     maker = StepMaker(tracker.layout, tracker.wifi, tracker.odometer, hindsight=True)
     heard = walk.scans[0].rss_dbm
-    maker.put(between(walk, 0.47, 3).imu, [Scan(0.9, heard, dict.fromkeys(heard, -1.0))])
+    scan = Scan(0.9, heard, dict.fromkeys(heard, -1.0))
+    maker.put(SensorChunk(between(walk, 0.47, 3).imu, [scan]))
     _, first = next(maker.steps(finish=True))
     assert first.seen and first.compass
 
@@ -184,7 +188,7 @@ def test_a_stream_survives_a_refused_piece(tracker, walk):
     with pytest.raises(InputError, match="must increase"):
         stream.push(first.imu)
     with pytest.raises(InputError, match="one clock"):
-        stream.push(scans=[Scan(1.7e9, {"a": -50})])
+        stream.push(scans=[Scan(1.7e9 + n, {"a": -50}) for n in range(3)])
     with pytest.raises(InputError, match="dBm"):
         stream.push(scans=[Scan(6, {"a": 70})])
     assert stream.push(between(walk, 5.01, 8).imu).time_s[-1] == 7.5
@@ -208,10 +212,24 @@ def test_a_recording_without_sensors_is_refused(tracker):
         tracker.track([Recording("empty")])
 
 
-def test_a_single_walk_can_spare_a_part(walk):
-    pieces = in_pieces([SITE.walk(NORTH, [1], 6, seed=3)])
-    held = hold_out(pieces, Layout.of({}, [piece.waypoints for piece in pieces]), 0.2, seed=0)
-    assert 0 < sum(held) < len(pieces) / 2
+def test_a_single_walk_can_spare_a_part():
+    walk = SITE.walk(NORTH, [1], 6, seed=3)
+    split = split_walks([walk], Layout.of({}, [walk.waypoints]), 0.2, seed=0)
+    assert 0 < split.held_out.sum() < len(split.walks) / 2
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_fit_sees_neither_a_held_out_route_nor_one_of_the_phones(seed):
+    rng, scans, walks = np.random.default_rng(seed), (Scan(1.0, {"a": -50}),), []
+    for route, phone in itertools.product(range(10), "ABC"):
+        ends_m = np.array([[0, 10.0 * route], [20, 10.0 * route]]) + rng.normal(0, 0.3, (2, 2))
+        marks = Track(np.array([0.0, 15.0]), rng.permutation(ends_m))
+        walks.append(Recording(str(route), scans=scans, waypoints=marks, device=phone))
+    split = split_walks(walks, Layout.of({}, [walk.waypoints for walk in walks]), 0.15, seed)
+    fitted, held_out = split.take(split.fitted), split.take(split.held_out)
+    assert len(held_out) == 6 and len(fitted) == 16
+    assert not {walk.name for walk in fitted} & {walk.name for walk in held_out}
+    assert len({walk.device for walk in fitted}) == 2
 
 
 def test_plans_must_share_the_waypoints_names_and_frame(workdir, walk, tmp_path):
@@ -238,5 +256,6 @@ def test_zero2four_climbs_from_the_ground_to_the_fourth_floor(real_data, tracker
 
 def test_a_travelling_hotspot_among_strangers_places_nobody(tracker, walk):
     strangers = {f"other{n}": -50.0 - n for n in range(30)}
-    assert tracker.wifi.log_likelihood(Scan(0.0, strangers | {SITE.access_points[0]: -45})) is None
-    assert tracker.wifi.log_likelihood(Scan(0.0, strangers | walk.scans[0].rss_dbm)) is not None
+    heard = [strangers | {SITE.access_points[0]: -45}, strangers | walk.scans[0].rss_dbm]
+    travelled, at_home = tracker.track([Recording("w", scans=(Scan(0.0, h),)) for h in heard])
+    assert at_home and not travelled

@@ -9,8 +9,7 @@ from PIL import Image
 from hytra_jax.data.deduplicate import FreshReadings
 from indoor_app.demo import simulated_site
 from indoor_app.experiments import venue
-from indoor_app.tracking import Layout, Tracker, default_config
-from indoor_app.tracking.calibration import require_unmirrored
+from indoor_app.tracking import Layout, Tracker, default_config, train_venue
 from indoor_core import InputError, Recording, Scan, Track
 from indoor_core.plans.readers import read_plan
 from indoor_core.plans.zones import Grid, Zone
@@ -62,8 +61,6 @@ def test_mirrored_control_points_are_refused(tmp_path):
 
 def test_a_mirrored_survey_is_refused():
     walk = simulated_site.DemoSite().walk(simulated_site.BUILDINGS[0], [1], 4, seed=0)
-    walk, odometry = dataclasses.replace(walk, truth=None), Odometer.load().track(walk)
-    require_unmirrored([(walk, odometry)])
     swapped = dataclasses.replace(walk.waypoints, xy_m=walk.waypoints.xy_m[:, ::-1])
     with pytest.raises(InputError, match="mirror image"):
-        require_unmirrored([(dataclasses.replace(walk, waypoints=swapped), odometry)])
+        train_venue([dataclasses.replace(walk, waypoints=swapped)], {}, default_config())

@@ -16,10 +16,11 @@ import indoor_core
 from configs.venue import get_config
 from indoor_app import tracking
 from indoor_app.demo import simulated_site
+from indoor_app.tracking import Start
+from indoor_app.tracking.chunks import SensorChunk
 from indoor_app.tracking.survey import between
 from indoor_app.web.app import create_app
 from indoor_app.web.server import streams
-from indoor_app.web.server.pieces import SensorChunk
 from indoor_app.web.server.schemas import Samples
 from indoor_app.web.server.services import Services
 from indoor_app.web.server.workers import MAX_WAITING, LocateQueue
@@ -180,7 +181,11 @@ def test_streams_are_apart_and_scans_alone_place_at_once(client, walk):
         ({"imu": STILL | {"gyro": [[0, 0, 90]] * 2}}, 422, "rad/s"),
         ({"imu": STILL | {"attitude": [[0, 0, 0, 0]] * 2}}, 422, "unit quaternions"),
         ({"imu": STILL | {"time": [1.7e12, 1.7e12 + 20]}}, 422, "seconds"),
-        ({"imu": STILL, "scans": [{"time": 1.7e9, "rssi": {}}]}, 413, "one clock"),
+        (
+            {"imu": STILL, "scans": [{"time": 1.7e9 + n, "rssi": {}} for n in (0, 2)]},
+            413,
+            "one clock",
+        ),
         ({"fixes": [{"time": 0, "x": 5e5, "y": 5e6}]}, 422, "outside the venue"),
         ({"wifi": []}, 422, "wifi"),
     ],
@@ -288,7 +293,7 @@ def test_streams_are_bounded_and_expire(odometer):
 
 
 def test_a_lost_post_is_given_up_and_still_counts_if_it_comes_late(odometer):
-    stream = streams.SensorSeries(None, odometer, clock=(clock := Clock()))
+    stream = streams.LiveStream(None, odometer, clock=(clock := Clock()))
     assert stream.post(fix_at(0), seq=0)["position"]["x"] == pytest.approx(5e5, abs=0.5)
     assert stream.post(fix_at(2), seq=2)["position"]["time"] == 0
     clock.now_s = streams.PATIENCE_S
@@ -300,8 +305,42 @@ def test_a_lost_post_is_given_up_and_still_counts_if_it_comes_late(odometer):
     assert state["position"]["time"] == seq
 
 
+@pytest.mark.parametrize("stray_s", [20, 1000, 1.7e9])
+@pytest.mark.parametrize("posts", [[[0], [1], [2], [3], [4], [5]], [[0, 1, 2, 3], [4, 5]]])
+def test_a_stray_time_is_set_aside(odometer, stray_s, posts):
+    times_s, stream, notes = (
+        np.array([0, 2, stray_s, 4, 6, 8.0]),
+        streams.LiveStream(None, odometer),
+        [],
+    )
+    fixes = Track(times_s, np.c_[[10, 12, 13, 14, 16, 18.0], np.full(6, 5.0)])
+    for rows in posts:
+        state = stream.post(SensorChunk(fixes=fixes.take(np.array(rows))))
+        notes += state["notes"]
+    assert state["position"]["time"] == 8 and state["position"]["x"] == pytest.approx(18, abs=1.5)
+    assert len(notes) == 1 and f"set aside at {stray_s:.15g} s" in notes[0]
+
+
+def test_a_stray_time_in_the_imu_costs_one_sample(odometer):
+    stream, notes = streams.LiveStream(None, odometer, Start((3.0, 4.0))), []
+    for second in range(4):
+        time_s, acc_mps2 = second + np.arange(50) / 50, np.tile([0, 0, 9.8], (50, 1))
+        time_s[20] += 1000 * (second == 1)
+        state = stream.post(SensorChunk(Imu(time_s, acc_mps2, 0 * acc_mps2)))
+        notes += state["notes"]
+    assert state["position"]["time"] == 3.5 and len(notes) == 1 and "at 1001.4 s" in notes[0]
+
+
+def test_a_stream_goes_on_after_a_long_pause(odometer):
+    stream = streams.LiveStream(None, odometer)
+    states = [stream.post(fix_at(time_s, 5e5 + time_s / 50)) for time_s in (0, 2, 1000, 1002)]
+    assert [state["position"]["time"] for state in states] == [0, 2, 1000, 1002]
+    assert states[-1]["position"]["x"] == pytest.approx(5e5 + 20, abs=1)
+    assert not any(state["notes"] for state in states)
+
+
 def test_in_the_open_the_floor_is_the_one_last_named(odometer):
-    stream = streams.SensorSeries(None, odometer)
+    stream = streams.LiveStream(None, odometer)
     floor = np.array(["1", None, "2", None], object)
     stream.post(SensorChunk(fixes=Track(np.arange(4.0), np.zeros((4, 2)), floor=floor)))
     assert stream.finish()["position"]["floor"] == "2"
@@ -309,7 +348,7 @@ def test_in_the_open_the_floor_is_the_one_last_named(odometer):
 
 
 def test_a_stream_holds_little_whatever_it_is_sent(odometer):
-    stream = streams.SensorSeries(None, odometer)
+    stream = streams.LiveStream(None, odometer)
     stream.post(fix_at(0))
     assert len(stream.post(fix_at(5 * 3600))["rows"]) <= 1
     time_s, acc_mps2 = 5 * 3600 + np.arange(20_000) * 1e-6, np.tile([0, 0, 9.8], (20_000, 1))
