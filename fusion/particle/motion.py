@@ -20,7 +20,7 @@ from fusion.particle.model import (
 from fusion.particle.sampling import Sampler, gauss_markov
 
 _LEAST_PROPOSED = 0.01  # Rare changes are proposed this often, and weigh less for it.
-_RIDE_WITH_STEPS_S = 1.0  # How long a ride lasts once steps are sensed.
+_RIDE_WITH_STEPS_S = 0.15  # How long a ride lasts once steps are sensed.
 _STEP_SAMPLES, _NOISE_SAMPLES = 3, 2  # Points of a displacement at which the map is read.
 # A heading drifts as if each second, and each second without odometry, were so many metres.
 _STANDING_MPS, _UNSENSED_MPS = 0.05, 10.0
