@@ -30,7 +30,6 @@ _STYLE: Any = {
     "legend.frameon": False,
     "text.parse_math": False,  # A user's label may hold dollar signs.
 }
-mpl.rcParams.update(_STYLE)
 _TEMPLATE = Path(__file__).with_name("page.html")
 
 

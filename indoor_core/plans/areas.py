@@ -36,11 +36,6 @@ class Area(NamedTuple):
     name: str = ""
     connector: str = ""
 
-    @property
-    def way(self) -> str:
-        """The connector."""
-        return self.connector
-
     def to_json(self) -> list[str]:
         """As a model folder stores it."""
         return [shapely.to_wkt(self.shape, 3), self.kind.name, self.name, self.connector]

@@ -64,7 +64,7 @@ def _drawing(storey: Storey) -> dict[str, Any]:
         {
             "kind": area.kind.name.lower(),
             "name": area.name,
-            "way": area.way,
+            "way": area.connector,
             "middle": _listed(shapely.maximum_inscribed_circle(area.shape, 0.5))[0],
             "rings": list(map(_listed, shapely.get_rings(shapely.get_parts(area.shape)))),
         }

@@ -8,10 +8,11 @@ DRAW = """
 import io, sys
 from matplotlib.font_manager import fontManager
 fontManager.addfont(sys.argv[1])
-from indoor_app.reports.page import panels
-figure, (ax,) = panels(1)
-ax.set_title("Floor 一")
-figure.savefig(io.BytesIO())
+from indoor_app.reports.page import panels, plot_style
+with plot_style():
+    figure, (ax,) = panels(1)
+    ax.set_title("Floor 一")
+    figure.savefig(io.BytesIO())
 """
 
 
