@@ -73,7 +73,9 @@ def bend_through_waypoints(odometry: Track, waypoints: Track, check_frame: bool 
         A row at each of the odometry's times and at each waypoint's, in the waypoints' frame.
     """
     if check_frame and len(odometry) > 1:
-        waypoints = possible_waypoints(waypoints, *odometry.time_s[[0, -1]])
+        # If just one is left, the times are on another clock, which `_within` explains.
+        if len(possible := possible_waypoints(waypoints, *odometry.time_s[[0, -1]])) > 1:
+            waypoints = possible
         if np.isnan(waypoints.time_s).any():
             _require_walkable(odometry, waypoints)
     waypoints = _within(time_waypoints(odometry, waypoints), odometry)

@@ -131,3 +131,10 @@ def test_a_mistyped_waypoint_does_not_bend_the_truth():
     assert "waypoint 3: left out" in notes[0]
     with pytest.raises(InputError, match="waypoints 3, 4"):
         bend_through_waypoints(odometry, untimed(waypoints), check_frame=True)
+
+
+def test_times_in_milliseconds_are_refused_as_another_clock():
+    _, odometry, waypoints = walk()
+    in_ms = dataclasses.replace(waypoints, time_s=1000 * waypoints.time_s)
+    with pytest.raises(InputError, match="its clock"):
+        bend_through_waypoints(odometry, in_ms, check_frame=True)
