@@ -211,7 +211,10 @@ def _keep(
 ) -> Outcome:
     """Stores the result as the item. The `details` show only on hovering over its layer."""
     names = _names_on_page(project, item)
-    notes = [renamed(text, names) for text in notes]
+    # The readers' notes on the inputs were shown when those were uploaded.
+    inputs = tuple(str(project.root / "files" / each) for each in item.inputs)
+    notes = [renamed(text, names) for text in notes if not text.startswith(inputs)]
+    notes = [text.removeprefix("recording: ") for text in notes]  # Odometry's trajectory.
     item.notes = "\n".join([*notes, *details])
     indoor_core.write_tracks(tracks, project.path(item))
     report("Drawing the track", 0.9)

@@ -346,6 +346,14 @@ def test_an_operations_messages_name_the_pages_items_and_fields(bench, monkeypat
     assert bench.try_form("simulate").error == advice
 
 
+def test_a_step_tells_what_it_fitted_and_not_what_the_upload_told(bench):
+    rows = LINE.replace(",2\n", ",2,recording,1\n").replace("x,y", "x,y,trajectory,hdop")
+    assert "hdop" in bench.upload("track", {"fixes.csv": rows}).notes
+    notes = bench.form("fuse").notes
+    assert notes.startswith("Clock offset") and "hdop" not in notes
+    assert '"Error of a fix (m)"' in notes and "Noise" in bench.items("fused")[0].notes
+
+
 def test_a_tables_own_name_counts_before_its_folders(bench):
     files = {"antenna test/track.csv": LINE, "waypoints/track1.csv": LINE}
     bench.upload("project", {"all.zip": zipped(files)})
