@@ -10,7 +10,7 @@ HEADS = ("building", "floor", "room", "position")
 
 
 def default_config() -> ConfigDict:
-    """HyTra-HF on heard tokens. What is None follows from the survey."""
+    """SparseHyTra. What is None follows from the survey."""
     config = ConfigDict(
         {
             "experiment": "wifi",
@@ -40,7 +40,7 @@ def default_config() -> ConfigDict:
                 "summary_width": 128,
                 "head_width": 256,
                 "skip_tokens_rate": 0.5,
-                "neighbour_share": 0.4,  # The say of the nearest surveyed scans in a fix.
+                "neighbour_share": 0.4,  # The weight of the nearest surveyed scans in a fix.
                 # Of the paper's networks alone.
                 "tokens": "heard",  # Or "all" or "scans".
                 "components": 0,  # Principal components; 0 is no PCA.
@@ -61,7 +61,7 @@ def default_config() -> ConfigDict:
                 "moved_rate": 0.02,
                 "hotspot_rate": 0.13,
             },
-            "reminders": 20_000,  # The most scans kept in the model, to vote and to fine-tune.
+            "reminders": 20_000,  # The size of the replay buffer, in scans.
             "blur_cells": 0.6,
             "batch_size": 128,
             "steps": placeholder(int),

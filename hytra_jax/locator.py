@@ -8,19 +8,20 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool, Float32
+from jaxtyping import Float
 from ml_collections import ConfigDict
 
-from hytra_jax.config import sequence_length
+from hytra_jax.config import default_config, sequence_length
+from hytra_jax.data.replay_buffer import ReplayBuffer
 from hytra_jax.data.scans import Scans
 from hytra_jax.data.site import Label, Site
 from hytra_jax.data.survey import Survey
-from hytra_jax.inference.calibration import Calibration
-from hytra_jax.inference.estimator import Estimator
+from hytra_jax.inference.calibration import Calibration, Uncertainty, is_located
+from hytra_jax.inference.estimator import Estimator, ScanEstimate
 from hytra_jax.inference.forest import Forest
-from hytra_jax.inference.knn import Neighbours, kept_scans, unpack_scans
+from hytra_jax.inference.knn import Neighbours
 from hytra_jax.inference.network_estimator import NetworkEstimator
-from hytra_jax.inference.out_of_distribution import Familiarity
+from hytra_jax.inference.out_of_distribution import Heard, OutsideDetector
 from indoor_core.errors import InputError
 from indoor_core.files import PathLike
 from indoor_core.geometry import projection
@@ -38,12 +39,18 @@ def _column(labels: Iterable[Label]) -> Any:
     return pd.array(names, dtype="str")
 
 
-def _restore(arrays: Arrays, site: Site, config: ConfigDict) -> Estimator:
-    if config.method == "knn":
-        return Neighbours(*unpack_scans(arrays, site), site, config.neighbours)
+def _restore(
+    arrays: Arrays, buffer: ReplayBuffer | None, site: Site, config: ConfigDict
+) -> Estimator:
     if config.method == "forest":
         return Forest(arrays)
-    return NetworkEstimator.restore(arrays, site, config)
+    if config.method == "network":
+        estimator = NetworkEstimator.restore(arrays, site, config)
+        estimator.set_voters(buffer)
+        return estimator
+    if buffer is None:
+        raise ValueError("it has no scans")
+    return Neighbours(*buffer, site, config.neighbours)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -55,41 +62,45 @@ class Locator:
         estimator: How it finds them.
         calibration: What makes its `sigma`, `radius` and `confidence` hold.
         config: The `model` section of the config that made it.
-        reminders: Labelled scans, which vote beside the network and remind it in fine-tuning.
-        familiarity: What tells it that a scan is from somewhere else.
+        replay_buffer: Surveyed scans, which vote beside the network and serve fine-tuning.
+        outside: What infers that a scan is from outside the survey.
     """
 
     site: Site
     estimator: Estimator
     calibration: Calibration
     config: ConfigDict
-    reminders: Arrays = dataclasses.field(default_factory=dict)
-    familiarity: Familiarity = dataclasses.field(default_factory=Familiarity)
+    replay_buffer: ReplayBuffer | None = None
+    outside: OutsideDetector = dataclasses.field(default_factory=OutsideDetector)
 
     @classmethod
     def load(cls, directory: PathLike) -> Self:
         """Loads the locator from a run's workdir, or from the model folder in it."""
         description, arrays = load_part(directory, "locator")
         try:
-            site, config = Site.from_json(description["site"]), ConfigDict(description["config"])
-            estimator = _restore(arrays, site, config)
-            familiarity = Familiarity(**description["familiarity"])
+            site = Site.from_json(description["site"])
+            # A setting that is newer than the model has its default.
+            config = ConfigDict(default_config().model.to_dict() | description["config"])
+            buffer = ReplayBuffer.from_arrays(arrays, site)
+            estimator = _restore(arrays, buffer, site, config)
+            outside = OutsideDetector(**description["outside"])
             calibration = Calibration(**description["calibration"])
         except InputError:
             raise
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise InputError(f"The locator in {directory} is damaged: {error}.") from error
-        return cls(site, estimator, calibration, config, kept_scans(arrays), familiarity)
+        return cls(site, estimator, calibration, config, buffer, outside)
 
     def to_part(self) -> ModelPart:
         """The locator as a model folder stores it."""
         description = {
             "config": self.config.to_dict(),
             "calibration": self.calibration._asdict(),
-            "familiarity": self.familiarity._asdict(),
+            "outside": self.outside._asdict(),
             "site": self.site.to_json(),
         }
-        return ModelPart(description, self.reminders | self.estimator.arrays())
+        kept = {} if self.replay_buffer is None else self.replay_buffer.to_arrays()
+        return ModelPart(description, kept | self.estimator.arrays())
 
     def save(self, directory: PathLike) -> None:
         """Writes `directory`/model, which must not exist yet."""
@@ -99,13 +110,30 @@ class Locator:
         """The scans without the access points that the survey never heard."""
         return self._screen(scans)[0]
 
-    def _screen(self, given: ScansLike) -> tuple[Scans, Bool[np.ndarray, " scan"]]:
+    def _screen(self, given: ScansLike) -> tuple[Scans, Heard]:
         scans = given.scans if isinstance(given, Survey) else given
         scans = scans if isinstance(scans, Scans) else Scans.from_dicts(scans)
         known = scans.known_to(self.site.vocabulary)
         if isinstance(given, Survey) and sequence_length(self.config) > 1:
             known = dataclasses.replace(known, previous=given.previous_scans())
-        return known, self.familiarity.accepts(scans, known)
+        return known, Heard.of(scans, known)
+
+    def outside_probability(self, scans: ScansLike) -> Float[np.ndarray, " scan"]:
+        """The chance that each scan was taken outside what was surveyed."""
+        known, heard = self._screen(scans)
+        return self.outside.probability(heard, self.estimator.nearest_distance(known))
+
+    @property
+    def familiarity(self) -> Any:
+        """Stands in until the tracker reads `outside_probability`."""
+        accepts = lambda scans, known: self.outside_probability(scans) < 0.5  # noqa: E731
+        return type("Familiarity", (), {"accepts": staticmethod(accepts)})
+
+    def uncertainty(self, estimate: ScanEstimate, heard: Heard) -> Uncertainty:
+        """The status and the error bars of the estimator's answers, in NumPy or JAX."""
+        spread_m = estimate.spread_m * self.outside.spread_factor(heard)
+        outside = self.outside.probability(heard, estimate.distance)
+        return self.calibration.apply(spread_m, estimate.probability, outside)
 
     @functools.cached_property
     def _label_columns(self) -> dict[str, Any]:
@@ -123,7 +151,7 @@ class Locator:
         Returns:
             `scan, status, building, floor, room, x, y, sigma, radius, confidence`, less what the
             survey did not label, plus `time` if the scans have it. A scan that heard no known
-            access point, or is from somewhere else, has the status "unknown" and no place.
+            access point, or is certainly from outside, has the status "unknown" and no place.
         """
         columns = self._columns(scans)
         for level, labels in self._label_columns.items():
@@ -146,8 +174,9 @@ class Locator:
 
     def _columns(self, scans: ScansLike) -> dict[str, Any]:
         """Those of `locate`, with indices for labels, and -1 for none."""
-        (known, ok), site = self._screen(scans), self.site
+        (known, heard), site = self._screen(scans), self.site
         estimate = self.estimator.estimate(known)
+        ok, sigma_m, radius_m, confidence = self.uncertainty(estimate, heard)
         survey = scans if isinstance(scans, Survey) else None
         named = survey is not None and survey.has("scan")
         columns = {
@@ -156,14 +185,11 @@ class Locator:
         }
         for level in site.levels:
             columns[level] = np.where(ok, estimate.room if level == "room" else estimate.floor, -1)
-        blank = np.where(ok, 0.0, np.nan)
         if len(site.place_floor):
-            xy_m = (site.origin_m + estimate.xy_m + blank[:, None]).round(3)
-            spread_m = estimate.spread_m * self.familiarity.doubt(known) + blank
+            xy_m = np.where(ok[:, None], site.origin_m + estimate.xy_m, np.nan).round(3)
             columns["x"], columns["y"] = xy_m.T
-            columns["sigma"] = (spread_m * self.calibration.sigma_scale).round(3)
-            columns["radius"] = (spread_m * self.calibration.radius_scale).round(3)
-        columns["confidence"] = self.calibration.confidence(estimate.probability).round(4) + blank
+            columns["sigma"], columns["radius"] = sigma_m.round(3), radius_m.round(3)
+        columns["confidence"] = confidence.round(4)
         if site.crs:
             lon_lat_deg = projection.reproject(xy_m, site.crs, projection.LON_LAT).round(8)
             columns["longitude"], columns["latitude"] = lon_lat_deg.T
@@ -171,10 +197,11 @@ class Locator:
             columns["time"] = survey.labels["time"]
         return columns
 
-    def place_log_probability(self, scans: ScansLike) -> Float32[np.ndarray, "scan place"]:
+    def place_log_probability(self, scans: ScansLike) -> Float[np.ndarray, "scan place"]:
         """The estimator's distribution over `site.place_xy_m`; even, if it is `unknown`."""
         if not len(self.site.place_floor):
             raise InputError("This locator has no places: its survey had no x and y.")
-        known, ok = self._screen(scans)
+        known, heard = self._screen(scans)
+        outside = self.outside.probability(heard, self.estimator.nearest_distance(known))
         log_p = self.estimator.place_log_probability(known)
-        return np.where(ok[:, None], log_p, np.float32(-np.log(log_p.shape[1])))
+        return np.where(is_located(outside)[:, None], log_p, np.float32(-np.log(log_p.shape[1])))

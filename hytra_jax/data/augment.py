@@ -1,17 +1,16 @@
-"""Training batches: surveyed scans, blended with their neighbours and heard by imagined phones."""
+"""Training batches: surveyed scans, blended with their neighbours and heard by simulated phones."""
 
+import dataclasses
 import functools
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
-from jaxtyping import Float32, Int, Int32
+from jaxtyping import Bool, Float32, Int, Int32
 from ml_collections import ConfigDict
 
 from hytra_jax.config import sequence_length
 from hytra_jax.data.scans import SILENT_DBM, Scans, Tokens
-from hytra_jax.data.site import SAME_FLOOR_M, Site, Targets, apart_by_floor
-from indoor_core.io.scan_rows import number_groups
+from hytra_jax.data.site import SAME_FLOOR_M, Site, Targets, apart_by_floor, spots_of
 from indoor_core.training.loop import Examples
 
 _TYPICAL_DBM = -70.0
@@ -26,13 +25,6 @@ class ScanBatch(NamedTuple):
     rooms: Int32[np.ndarray, "scan 2"]
     share: Float32[np.ndarray, "scan 2"]
     xy_m: Float32[np.ndarray, "scan 2"]
-
-
-def spots_of(site: Site, targets: Targets) -> Int[np.ndarray, " scan"]:
-    """Numbers the scans by spot: one room on one floor, within half a cell."""
-    xy_m = targets.xy_m - np.fmin.reduce(targets.xy_m)
-    frame = pd.DataFrame(xy_m // (site.cell_m / 2)).assign(floor=targets.floor, room=targets.room)
-    return number_groups(frame)
 
 
 def _reorder(tokens: Tokens, order: Int[np.ndarray, "scan token"]) -> Tokens:
@@ -84,6 +76,20 @@ def as_another_phone(
     return Tokens(access_point.astype(np.int32), rss_dbm.astype(np.float32))
 
 
+def on_other_phones(
+    scans: Scans, changed: Bool[np.ndarray, " scan"], config: ConfigDict, seed: int
+) -> Scans:
+    """The scans, with the `changed` ones as `as_another_phone` hears them."""
+    names, tokens = scans.access_points, scans.tokens(int(scans.counts.max(initial=1)))
+    simulated = as_another_phone(tokens, len(names), config, np.random.default_rng(seed))
+    access_point = np.where(changed[:, None], simulated.access_point, tokens.access_point)
+    rss_dbm = np.where(changed[:, None], simulated.rss_dbm, tokens.rss_dbm)
+    scan = np.repeat(np.arange(len(scans)), rss_dbm.shape[1])
+    heard = Scans.from_readings(len(scans), names, scan, access_point.ravel(), rss_dbm.ravel())
+    heard = heard.known_to({name: index for index, name in enumerate(names)})
+    return dataclasses.replace(heard, previous=scans.previous)
+
+
 def with_hotspots(
     tokens: Tokens, access_points: int, rate: float, rng: np.random.Generator
 ) -> Tokens:
@@ -107,7 +113,7 @@ def plain_batches(scans: Scans, targets: Targets, site: Site, config: ConfigDict
         return np.array([shuffled(n // count)[n % count] for n in drawn], np.int32)
 
     def take(rows: Int[np.ndarray, " scan"]) -> ScanBatch:
-        floor, room, xy_m = (values[rows] for values in targets)
+        floor, room, xy_m = targets.take(rows)
         tokens = scans.sequences(width, rows, sequence_length(config.model))
         return ScanBatch(tokens, floor, np.c_[room, room], np.full((len(rows), 2), 0.5, "f4"), xy_m)
 

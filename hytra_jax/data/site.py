@@ -10,9 +10,11 @@ from jaxtyping import Float, Float32, Float64, Int, Int32
 from ml_collections import ConfigDict
 
 from hytra_jax.config import has_heard_tokens
-from hytra_jax.data.survey import LEVELS, Survey, label_key
+from hytra_jax.data.survey import LEVELS, Survey
 from indoor_core.errors import InputError
 from indoor_core.floors import floor_order
+from indoor_core.io.scan_rows import number_groups
+from indoor_core.labels import label_key
 
 Label = str | None
 _FINEST_CELL_M = 1.5  # WiFi cannot tell closer places apart.
@@ -26,6 +28,10 @@ class Targets(NamedTuple):
     room: Int32[np.ndarray, " scan"]
     xy_m: Float32[np.ndarray, "scan 2"]
 
+    def take(self, rows: Int[np.ndarray, " row"]) -> "Targets":
+        """The labels of these scans."""
+        return Targets(self.floor[rows], self.room[rows], self.xy_m[rows])
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Site:
@@ -34,7 +40,7 @@ class Site:
     A survey without buildings or floors has one of each, called None.
 
     Attributes:
-        access_points: Their names, as `access_point_key` spells them.
+        access_points: Their names, as `radio_name` spells them.
         floors: (building, floor) as the user spelled them.
         rooms: (index of the floor, room).
         place_xy_m: The centres of the surveyed cells, from `origin_m`. Empty without positions.
@@ -133,10 +139,8 @@ class Site:
                     f"{labels.count(None)} labelled scans have no {level}, though others have;"
                     f" the first is scan {scan} (rows count from 0). Fill it in on every row."
                 )
-        named = floor_order(filter(None, {*building, *floor}))
-        rank: dict[Label, int] = {name: number for number, name in enumerate(named)}
         pairs = list(zip(building, floor, strict=True))
-        floors = tuple(sorted(set(pairs), key=lambda pair: [rank.get(name) for name in pair]))
+        floors = _floors_in_order(set(pairs))
         index = {pair: number for number, pair in enumerate(floors)}
         on_floor = np.array([index[pair] for pair in pairs])
         rooms = {(int(f), name) for f, name in zip(on_floor, room, strict=True) if name is not None}
@@ -182,6 +186,15 @@ class Site:
         )
 
 
+def _floors_in_order(pairs: set[tuple[Label, Label]]) -> tuple[tuple[Label, Label], ...]:
+    """Building by building, and in each from the bottom up, among that building's own labels."""
+    return tuple(
+        (building, floor)
+        for building in floor_order({building for building, _ in pairs})
+        for floor in floor_order({floor for other, floor in pairs if other == building})
+    )
+
+
 def _first_spellings(survey: Survey, level: str) -> list[Label]:
     """Each scan's label, spelled as it was the first time."""
     if level not in survey.labels:
@@ -196,6 +209,13 @@ def apart_by_floor(
 ) -> Float[np.ndarray, "point 3"]:
     """Points for a neighbour search in which another floor is never near."""
     return np.column_stack([xy_m, floor * (10 * SAME_FLOOR_M)])
+
+
+def spots_of(site: Site, targets: Targets) -> Int[np.ndarray, " scan"]:
+    """Numbers the scans by spot: one room on one floor, within half a cell."""
+    xy_m = targets.xy_m - np.fmin.reduce(targets.xy_m)
+    frame = pd.DataFrame(xy_m // (site.cell_m / 2)).assign(floor=targets.floor, room=targets.room)
+    return number_groups(frame)
 
 
 def _places(

@@ -1,16 +1,35 @@
 """Turning a method's own idea of its error into statements that held on unseen scans."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from hytra_jax.data.site import Targets
 from hytra_jax.inference.estimator import ScanEstimate
-from indoor_core.metrics.coverage import covering_scale, radius_in_sigmas
+from indoor_core.metrics.coverage import COVERAGE, covering_scale, radius_in_sigmas
+
+WIFI_RANGE_M = 75.0  # How far outside a building its access points are still heard.
+_CERTAINLY_OUTSIDE = 0.99
+
+PerScan = Float[Any, " scan"]  # In NumPy, or in JAX for the export.
 
 
-def _logit(probability: Float[np.ndarray, " scan"]) -> Float[np.ndarray, " scan"]:
+class Uncertainty(NamedTuple):
+    """The `status`, `sigma`, `radius` and `confidence` of each fix; NaN where it is not `ok`."""
+
+    ok: Bool[Any, " scan"]
+    sigma_m: PerScan
+    radius_m: PerScan
+    confidence: PerScan
+
+
+def is_located(outside: PerScan) -> Bool[Any, " scan"]:
+    """Which scans get a place, from their chance of being outside. Lesser doubt widens `radius`."""
+    return outside < _CERTAINLY_OUTSIDE
+
+
+def _logit(probability: PerScan) -> PerScan:
     probability = probability.astype(float).clip(1e-4, 1 - 1e-4)
     return probability.__array_namespace__().log(probability / (1 - probability))
 
@@ -23,32 +42,52 @@ class Calibration(NamedTuple):
     slope: float = 1.0
     intercept: float = 0.0
 
-    def confidence(self, probability: Float[np.ndarray, " scan"]) -> Float[np.ndarray, " scan"]:
-        """The chance that every label is right. It takes JAX's arrays too."""
-        xp = probability.__array_namespace__()
-        return 1 / (1 + xp.exp(-self.slope * _logit(probability) - self.intercept))
+    def apply(self, spread_m: PerScan, probability: PerScan, outside: PerScan) -> Uncertainty:
+        """The uncertainty of estimates that are outside the survey with probability q.
+
+        Up to 5% of doubt is what calibrated statements allow for anyway, so only the excess
+        e = max(q - 0.05, 0) counts. A scan from outside may be anywhere within R = `WIFI_RANGE_M`,
+        and the 95% circle has to take in the share e / q of that disc:
+
+        ```text
+        radius     = max(radius_scale spread, R sqrt(e / q))
+        confidence = sigmoid(slope logit(probability) + intercept) (1 - e / 0.95)
+        ```
+        """
+        xp, excess = outside.__array_namespace__(), (outside - (1 - COVERAGE)).clip(0)
+        outside_radius_m = WIFI_RANGE_M * xp.sqrt(excess / outside.clip(1 - COVERAGE))
+        radius_m = xp.maximum(self.radius_scale * spread_m, outside_radius_m)
+        sigma_m = radius_m * (self.sigma_scale / self.radius_scale)
+        confidence = 1 / (1 + xp.exp(-self.slope * _logit(probability) - self.intercept))
+        confidence *= 1 - excess / COVERAGE
+        ok = is_located(outside)
+        return Uncertainty(ok, *(xp.where(ok, x, np.nan) for x in (sigma_m, radius_m, confidence)))
 
     @classmethod
     def fit(cls, estimate: ScanEstimate, truth: Targets) -> Self:
         """Fits to held-out scans. With few of them it stays near the method's own word."""
-        from scipy.optimize import minimize  # Only training needs it.
+        return cls(*_spread_scales(estimate, truth), *_platt_line(estimate, truth))
 
-        judged = (truth.room >= 0) | (estimate.room < 0)
-        right = ((estimate.floor == truth.floor) & (estimate.room == truth.room))[judged]
-        logit = _logit(estimate.probability[judged])
 
-        def cost(line: np.ndarray) -> float:
-            margin = np.where(right, 1, -1) * (line[0] * logit + line[1])
-            return np.logaddexp(0, -margin).sum() + (line[0] - 1) ** 2 + line[1] ** 2 / 2
+def _spread_scales(estimate: ScanEstimate, truth: Targets) -> tuple[float, float]:
+    """Of error / spread: the root mean square per axis, with one more case of 1; the 95% point."""
+    ratio = np.linalg.norm(estimate.xy_m - truth.xy_m, axis=1) / estimate.spread_m
+    ratio = ratio[~np.isnan(ratio)].astype(float)
+    sigma_scale = float(np.sqrt(((ratio**2).sum() / 2 + 1) / (len(ratio) + 1)))
+    return sigma_scale, max(covering_scale(ratio, default=radius_in_sigmas()), sigma_scale)
 
-        slope, intercept = minimize(cost, [1.0, 0.0], bounds=[(0.05, 3), (None, None)]).x
-        fitted = cls(slope=float(slope), intercept=float(intercept))
-        ratio = np.linalg.norm(estimate.xy_m - truth.xy_m, axis=1) / estimate.spread_m
-        ratio = ratio[~np.isnan(ratio)].astype(float)
-        if not len(ratio):
-            return fitted
-        radius_scale = covering_scale(ratio, default=fitted.radius_scale)
-        sigma_scale = np.sqrt(((ratio**2).sum() / 2 + 1) / (len(ratio) + 1))
-        return fitted._replace(
-            sigma_scale=float(sigma_scale), radius_scale=float(max(radius_scale, sigma_scale))
-        )
+
+def _platt_line(estimate: ScanEstimate, truth: Targets) -> tuple[float, float]:
+    """Logistic regression of "all labels are right" (Platt 1999), drawn towards the identity."""
+    from scipy.optimize import minimize  # Only training needs it.
+
+    judged = (truth.room >= 0) | (estimate.room < 0)
+    right = ((estimate.floor == truth.floor) & (estimate.room == truth.room))[judged]
+    logit = _logit(estimate.probability[judged])
+
+    def cost(line: np.ndarray) -> float:
+        margin = np.where(right, 1, -1) * (line[0] * logit + line[1])
+        return np.logaddexp(0, -margin).sum() + (line[0] - 1) ** 2 + line[1] ** 2 / 2
+
+    slope, intercept = minimize(cost, [1.0, 0.0], bounds=[(0.05, 3), (None, None)]).x
+    return float(slope), float(intercept)

@@ -1,9 +1,9 @@
 """From the network's posterior and the neighbours' votes to one answer a scan."""
 
 import jax.numpy as jnp
-from jaxtyping import Array
 
 from hytra_jax.data.site import Site
+from hytra_jax.inference.estimator import ScanEstimate
 from hytra_jax.inference.knn import Votes, tally
 from hytra_jax.models.posterior import PlacePosterior
 from indoor_core.geometry.median import geometric_median
@@ -11,8 +11,16 @@ from indoor_core.geometry.median import geometric_median
 _MEDIAN_SOFTNESS_CELLS = 3.0
 
 
-def decide(belief: PlacePosterior, votes: Votes, site: Site) -> tuple[Array, ...]:
-    """The fields of an `Estimate`. The network has whatever weight the votes leave."""
+def decide(belief: PlacePosterior, votes: Votes, site: Site) -> ScanEstimate:
+    """Decides on the mixture of the network's distribution and the votes w_i.
+
+    ```text
+    P(label) = (1 - sum_i w_i) P_network(label) + sum_i w_i [label_i = label]
+    ```
+
+    It takes the likeliest floor, the likeliest room on it, and the softened geometric median of
+    the floor's places and voters, with their spread about it.
+    """
     own = jnp.exp(belief.floor) * (1 - votes.weight.sum(axis=1, keepdims=True))
     floors = own + tally(votes.floor, votes.weight, len(site.floors))
     floor, probability = floors.argmax(axis=1), floors.max(axis=1)
@@ -34,4 +42,4 @@ def decide(belief: PlacePosterior, votes: Votes, site: Site) -> tuple[Array, ...
         softness_m = _MEDIAN_SOFTNESS_CELLS * site.cell_m
         centre_m, variance_m2 = geometric_median(points_m, weight, softness_m)
         xy_m, spread_m = centre_m.T, jnp.sqrt(variance_m2 + site.cell_m**2 / 12)
-    return floor, room, xy_m, spread_m, probability
+    return ScanEstimate(floor, room, xy_m, spread_m, probability, votes.distance)

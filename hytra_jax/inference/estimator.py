@@ -1,10 +1,10 @@
 """What any method of locating must give, so that all of them can sit behind one Locator."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from jaxtyping import Float32, Int32
+from jaxtyping import Float, Int
 
 from hytra_jax.data.scans import Scans
 from indoor_core.model_folder import Arrays
@@ -13,7 +13,7 @@ _BATCH_SCANS = 256
 
 
 class ScanEstimate(NamedTuple):
-    """Uncalibrated answers, as indices into the site and metres from its origin.
+    """Uncalibrated answers, as indices into the site and metres from its origin, in NumPy or JAX.
 
     Attributes:
         floor: The floor, which also fixes the building.
@@ -21,13 +21,15 @@ class ScanEstimate(NamedTuple):
         xy_m: A position on that floor, or NaN if it has no places.
         spread_m: The method's own idea of its error, per axis.
         probability: Its own idea of the chance that floor and room are right.
+        distance: As `Estimator.nearest_distance` gives it.
     """
 
-    floor: Int32[np.ndarray, " scan"]
-    room: Int32[np.ndarray, " scan"]
-    xy_m: Float32[np.ndarray, "scan 2"]
-    spread_m: Float32[np.ndarray, " scan"]
-    probability: Float32[np.ndarray, " scan"]
+    floor: Int[Any, " scan"]
+    room: Int[Any, " scan"]
+    xy_m: Float[Any, "scan 2"]
+    spread_m: Float[Any, " scan"]
+    probability: Float[Any, " scan"]
+    distance: Float[Any, " scan"]
 
 
 def in_batches(estimate: Callable[[Scans], ScanEstimate], scans: Scans) -> ScanEstimate:
@@ -45,7 +47,10 @@ class Estimator(Protocol):
     def estimate(self, scans: Scans) -> ScanEstimate:
         """One answer a scan; that for an empty scan is ignored."""
 
-    def place_log_probability(self, scans: Scans) -> Float32[np.ndarray, "scan place"]:
+    def nearest_distance(self, scans: Scans) -> Float[np.ndarray, " scan"]:
+        """From 0 to 1, to the most similar surveyed scan; NaN if the method consults none."""
+
+    def place_log_probability(self, scans: Scans) -> Float[np.ndarray, "scan place"]:
         """The distribution over all the site's places."""
 
     def arrays(self) -> Arrays:

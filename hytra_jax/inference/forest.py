@@ -78,7 +78,11 @@ class Forest:
         votes = self._votes(scans)
         floor, room = self._arrays["classes"][votes.argmax(axis=1)].T.astype(np.int32)
         nowhere = np.full((len(scans), 2), np.nan, np.float32)
-        return ScanEstimate(floor, room, nowhere, nowhere[:, 0], votes.max(axis=1))
+        distance = self.nearest_distance(scans)
+        return ScanEstimate(floor, room, nowhere, nowhere[:, 0], votes.max(axis=1), distance)
+
+    def nearest_distance(self, scans: Scans) -> Float32[np.ndarray, " scan"]:
+        return np.full(len(scans), np.nan, np.float32)
 
     def place_log_probability(self, scans: Scans) -> Float32[np.ndarray, "scan place"]:
         return np.zeros((len(scans), 0), np.float32)

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Float32, Int
+from jaxtyping import Array, Float, Int
 
+from hytra_jax.data.replay_buffer import ReplayBuffer
 from hytra_jax.data.scans import Scans, Values
 from hytra_jax.data.site import Site, Targets
 from hytra_jax.inference.estimator import ScanEstimate, in_batches
@@ -20,24 +21,6 @@ from indoor_core.model_folder import Arrays
 _RUN = 8
 _IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 _NEGLIGIBLE = 1e-9  # A weight that counts only where there is no other.
-
-
-def pack_scans(scans: Scans, targets: Targets) -> Arrays:
-    """Labelled scans as arrays for a model folder."""
-    readings = {"starts": scans.starts, "access_point": scans.access_point, "rss": scans.rss_dbm}
-    return {f"scans.{name}": array for name, array in (readings | targets._asdict()).items()}
-
-
-def kept_scans(arrays: Arrays) -> Arrays:
-    """Those of a model's arrays that `pack_scans` made."""
-    return {name: array for name, array in arrays.items() if name.startswith("scans.")}
-
-
-def unpack_scans(arrays: Arrays, site: Site) -> tuple[Scans, Targets]:
-    """The inverse of `pack_scans`."""
-    readings = (arrays[f"scans.{name}"] for name in ("starts", "access_point", "rss"))
-    targets = Targets(*(arrays[f"scans.{name}"] for name in Targets._fields))
-    return Scans(site.access_points, *readings), targets
 
 
 def tally(
@@ -51,12 +34,14 @@ class Votes(NamedTuple):
     """The labels of each scan's nearest surveyed scans, in NumPy or JAX.
 
     The weights sum to one, or to nearly zero if no surveyed scan shares an access point.
+    `distance` is that of the nearest.
     """
 
     floor: Int[Any, "scan k"]
     room: Int[Any, "scan k"]
     xy_m: Float[Any, "scan k 2"]
     weight: Float[Any, "scan k"]
+    distance: Float[Any, " scan"]
 
 
 def elect(votes: Votes, site: Site, floor: Int[np.ndarray, " scan"] | None = None) -> ScanEstimate:
@@ -85,7 +70,7 @@ def elect(votes: Votes, site: Site, floor: Int[np.ndarray, " scan"] | None = Non
     xy_m = np.einsum("sk,skd->sd", share, points_m)
     variance_m2 = np.einsum("sk,skd->s", share, (points_m - xy_m[:, None]) ** 2) / 2
     spread_m = np.sqrt(variance_m2 + np.float32(site.cell_m**2))
-    return ScanEstimate(floor.astype(np.int32), room.astype(np.int32), xy_m, spread_m, probability)
+    return ScanEstimate(floor, room, xy_m, spread_m, probability, votes.distance)
 
 
 class Neighbours:
@@ -116,7 +101,7 @@ class Neighbours:
         closeness = xp.where(distance < 1, closeness, _NEGLIGIBLE)
         weight = closeness / closeness.sum(axis=1, keepdims=True).clip(1)
         floor, room, xy_m = (xp.asarray(labels)[rows] for labels in self._targets)
-        return Votes(floor, room, xy_m, weight.astype("f4"))
+        return Votes(floor, room, xy_m, weight.astype("f4"), distance[:, 0].astype("f4"))
 
     def search(self, scans: Scans) -> tuple[Int[np.ndarray, "scan k"], Float[np.ndarray, "scan k"]]:
         """Each scan's nearest surveyed scans, and their distances: 1 if they share nothing."""
@@ -160,7 +145,10 @@ class Neighbours:
     def estimate(self, scans: Scans) -> ScanEstimate:
         return in_batches(lambda batch: elect(self.votes(batch), self._site), scans)
 
-    def place_log_probability(self, scans: Scans) -> Float32[np.ndarray, "scan place"]:
+    def nearest_distance(self, scans: Scans) -> Float[np.ndarray, " scan"]:
+        return self.search(scans)[1][:, 0]
+
+    def place_log_probability(self, scans: Scans) -> Float[np.ndarray, "scan place"]:
         """A Gaussian about the estimate, on its floor."""
         estimate, site = self.estimate(scans), self._site
         squared_m2 = ((site.place_xy_m - estimate.xy_m[:, None]) ** 2).sum(axis=-1)
@@ -169,4 +157,4 @@ class Neighbours:
         return log_p - np.logaddexp.reduce(log_p, axis=1, keepdims=True)
 
     def arrays(self) -> Arrays:
-        return pack_scans(self._scans, self._targets)
+        return ReplayBuffer(self._scans, self._targets).to_arrays()

@@ -13,11 +13,12 @@ from jaxtyping import Array, Float, Float32, PyTree
 from ml_collections import ConfigDict
 
 from hytra_jax.config import HEADS, sequence_length
+from hytra_jax.data.replay_buffer import ReplayBuffer
 from hytra_jax.data.scans import SILENT_DBM, Scans, Tokens
 from hytra_jax.data.site import Site
 from hytra_jax.inference.decode import decide
 from hytra_jax.inference.estimator import ScanEstimate
-from hytra_jax.inference.knn import Neighbours, Votes, kept_scans, unpack_scans
+from hytra_jax.inference.knn import Neighbours, Votes
 from hytra_jax.models import sao
 from hytra_jax.models.blocks import Output
 from hytra_jax.models.posterior import posterior
@@ -30,7 +31,7 @@ _BATCH_SIZES = (1, 4, 16, 256)  # A busy server meets two or three scans at a ti
 _VOTERS, _VOTE_POWER = 24, 4
 
 
-def _decide(output: Output, site: Site, votes: Votes) -> tuple[Array, ...]:
+def _decide(output: Output, site: Site, votes: Votes) -> ScanEstimate:
     return decide(posterior(output.logits, site), votes, site)
 
 
@@ -45,7 +46,7 @@ class NetworkEstimator:
     def __init__(self, network: Any, site: Site, config: ConfigDict) -> None:
         self._width = min(config.max_readings, len(site.access_points))
         self._site, self._share = site, config.neighbour_share
-        self._memory: Neighbours | None = None
+        self._neighbours: Neighbours | None = None
         self._length = sequence_length(config)
         # A map of all the access points against each other is too large to hold 256 times.
         dense = config.network == "paper" and config.tokens == "all"
@@ -70,26 +71,22 @@ class NetworkEstimator:
         """The inverse of `arrays`."""
         build = NETWORKS[config.network]
         network = with_weights(lambda: build(config, site, nnx.Rngs(0)), sao.unpack(arrays))
-        estimator = cls(network, site, config)
-        estimator.remember(kept_scans(arrays))
-        return estimator
+        return cls(network, site, config)
 
     def set_network(self, network: Any) -> None:
         """Takes new weights of the same shapes, with no new compilation."""
         self.network = network
         self._leaves = jax.tree.leaves(nnx.state(network))
 
-    def remember(self, arrays: Arrays) -> None:
-        """Takes surveyed scans, as `pack_scans` gives them, whose votes temper the network's."""
-        if self._share and arrays:
-            self._memory = Neighbours(
-                *unpack_scans(arrays, self._site), self._site, _VOTERS, _VOTE_POWER
-            )
+    def set_voters(self, buffer: ReplayBuffer | None) -> None:
+        """Takes the surveyed scans whose votes temper the network's."""
+        if self._share and buffer is not None:
+            self._neighbours = Neighbours(*buffer, self._site, _VOTERS, _VOTE_POWER)
 
     def alone(self) -> Self:
         """The same network without those votes."""
         alone = copy.copy(self)
-        alone._memory = None
+        alone._neighbours = None
         return alone
 
     def _run(self, function: Any, scans: Scans, *more: PyTree) -> PyTree:
@@ -110,8 +107,8 @@ class NetworkEstimator:
         return jax.tree.map(lambda *chunks: np.concatenate(chunks)[: len(scans)], *parts)
 
     def estimate(self, scans: Scans) -> ScanEstimate:
-        votes = self._votes(len(scans), lambda memory: memory.votes(scans))
-        return ScanEstimate(*self._run(self._decide, scans, votes))
+        votes = self._votes(len(scans), lambda voters: voters.votes(scans))
+        return self._run(self._decide, scans, votes)
 
     def traced_estimate(self, rss_dbm: Float[Array, " access_point"]) -> ScanEstimate:
         """`estimate` for one scan, with `SILENT_DBM` where unheard, as one function for export."""
@@ -120,15 +117,19 @@ class NetworkEstimator:
         access_point = jnp.pad(jnp.where(loudest_dbm > SILENT_DBM, access_point, 0), earlier)
         loudest_dbm = jnp.pad(loudest_dbm, earlier, constant_values=SILENT_DBM)
         tokens = Tokens._make([access_point[None], loudest_dbm[None]])
-        votes = self._votes(1, lambda memory: memory.traced_votes(rss_dbm))
-        return ScanEstimate(*self._decide(self._leaves, tokens, votes))
+        votes = self._votes(1, lambda voters: voters.traced_votes(rss_dbm))
+        return self._decide(self._leaves, tokens, votes)
 
     def _votes(self, count: int, ask: Callable[[Neighbours], Votes]) -> Votes:
-        if self._memory is None:
-            nobody = np.zeros((count, 1), np.int32)
-            return Votes(nobody, nobody, np.zeros((count, 1, 2), "f4"), nobody.astype("f4"))
-        votes = ask(self._memory)
+        if self._neighbours is None:
+            label, weight = np.zeros((count, 1), np.int32), np.zeros((count, 1), np.float32)
+            xy_m, distance = np.zeros((count, 1, 2), np.float32), np.full(count, np.nan, np.float32)
+            return Votes(label, label, xy_m, weight, distance)
+        votes = ask(self._neighbours)
         return votes._replace(weight=self._share * votes.weight)
+
+    def nearest_distance(self, scans: Scans) -> Float[np.ndarray, " scan"]:
+        return self._votes(len(scans), lambda voters: voters.votes(scans)).distance
 
     def place_log_probability(self, scans: Scans) -> Float32[np.ndarray, "scan place"]:
         return self._run(self._places, scans)

@@ -1,4 +1,4 @@
-"""Starting from an earlier locator: its weights, and reminders of what it knew."""
+"""Starting from an earlier locator: its weights, and its replay buffer."""
 
 from pathlib import Path
 from typing import cast
@@ -9,34 +9,21 @@ from jaxtyping import Bool, Int
 from ml_collections import ConfigDict
 from scipy.spatial import KDTree
 
-from hytra_jax.data.augment import spots_of
+from hytra_jax.data.replay_buffer import ReplayBuffer
 from hytra_jax.data.scans import Scans
-from hytra_jax.data.site import Site, Targets, apart_by_floor
+from hytra_jax.data.site import Site, apart_by_floor
 from hytra_jax.data.survey import Survey
-from hytra_jax.inference.knn import pack_scans, unpack_scans
 from hytra_jax.inference.network_estimator import NetworkEstimator
 from hytra_jax.locator import Locator
 from hytra_jax.models.sparse_hytra import SparseHyTra
+from indoor_core.addresses import radio_key
 from indoor_core.errors import InputError
-from indoor_core.model_folder import Arrays, weights_of, with_weights
+from indoor_core.model_folder import weights_of, with_weights
 
 _RESURVEYED_CELLS = 2.0
 _SIGNATURE_READINGS = 16
 _SHAPES = ["encoder", "width", "feed_forward_width", "layers", "attention_heads", "sao_degree"]
 _SHAPES += ["summary_width", "head_width"]
-
-
-def choose_reminders(scans: Scans, targets: Targets, site: Site, count: int, seed: int) -> Arrays:
-    """A sample of the survey that takes from every spot in turn, without times or phones."""
-    order = np.random.default_rng(seed).permutation(len(scans))
-    # A model without places has only its floors and rooms to remember.
-    placed = targets if len(site.place_floor) else targets._replace(xy_m=0 * targets.xy_m)
-    spot = spots_of(site, placed)[order]
-    by_spot = np.argsort(spot, kind="stable")
-    turn = np.arange(len(spot)) - np.searchsorted(spot[by_spot], spot[by_spot])
-    rows = order[by_spot][np.argsort(turn, kind="stable")]
-    rows = np.sort(rows[: max(count, spot.max() + 1)])
-    return pack_scans(scans.take(rows), Targets(*(values[rows] for values in targets)))
 
 
 def load_earlier(config: ConfigDict) -> Locator | None:
@@ -55,8 +42,8 @@ def load_earlier(config: ConfigDict) -> Locator | None:
     return earlier
 
 
-def reminders_for(survey: Survey, earlier: Locator) -> Survey:
-    """The earlier locator's reminders of the places that `survey` does not cover."""
+def replayed_scans(survey: Survey, earlier: Locator) -> Survey:
+    """The earlier locator's scans of the places that `survey` does not cover."""
     site = earlier.site
     lacking = [
         level for level in ("building", "floor") if (level in site.levels) != survey.has(level)
@@ -66,7 +53,7 @@ def reminders_for(survey: Survey, earlier: Locator) -> Survey:
             f"Only one of the earlier model and the new survey labels the {lacking[0]}, so their"
             " places cannot be matched. Label both alike, or train without init_from."
         )
-    scans, old = unpack_scans(earlier.reminders, site)
+    scans, old = cast(ReplayBuffer, earlier.replay_buffer)
     new = site.targets(survey.in_crs(site.crs))
     covered = np.where(old.room >= 0, np.isin(old.room, new.room), np.isin(old.floor, new.floor))
     was, now = ~np.isnan(old.xy_m[:, 0]), ~np.isnan(new.xy_m[:, 0])
@@ -82,7 +69,7 @@ def seen_before(scans: Scans, earlier: Locator) -> Bool[np.ndarray, " scan"]:
     def signatures(scans: Scans) -> list[bytes]:
         return [row.tobytes() for row in np.hstack(scans.tokens(_SIGNATURE_READINGS))]
 
-    old = set(signatures(unpack_scans(earlier.reminders, earlier.site)[0]))
+    old = set(signatures(cast(ReplayBuffer, earlier.replay_buffer).scans))
     return np.array([signature in old for signature in signatures(earlier.known(scans))], bool)
 
 
@@ -101,7 +88,8 @@ def inherit_weights(fresh: SparseHyTra, site: Site, earlier: Locator) -> SparseH
     """`fresh` with all that the earlier network learnt; what is new keeps its random start."""
     network = cast(NetworkEstimator, earlier.estimator).network
     old, weights = weights_of(network), weights_of(fresh)
-    known = np.array([earlier.site.vocabulary.get(name, -1) for name in site.access_points])
+    slot_of = {radio_key(name): slot for slot, name in enumerate(earlier.site.access_points)}
+    known = np.array([slot_of.get(radio_key(name), -1) for name in site.access_points])
     for name, value in weights.items():
         _, part, *path = name.split(".")
         if name not in old or (part == "encoder" and fresh.levels != network.levels):

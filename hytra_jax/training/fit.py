@@ -10,6 +10,7 @@ from flax import nnx
 from ml_collections import ConfigDict
 
 from hytra_jax.data.augment import AugmentedBatches, plain_batches
+from hytra_jax.data.replay_buffer import ReplayBuffer
 from hytra_jax.data.site import Site
 from hytra_jax.data.survey import Survey
 from hytra_jax.inference.calibration import Calibration
@@ -83,7 +84,7 @@ class Fitter:
         fitted = fit(task, config.optimizer, config.seed, self.directory and self.directory / name)
         estimator.set_network(fitted.model)
         if config.model.network == "default":
-            kept = fine_tune.choose_reminders(scans, targets, site, config.reminders, config.seed)
-            estimator.remember(kept)
-            locator = dataclasses.replace(locator, reminders=kept)
+            buffer = ReplayBuffer.sample(scans, targets, site, config.reminders, config.seed)
+            estimator.set_voters(buffer)
+            locator = dataclasses.replace(locator, replay_buffer=buffer)
         return locator, fitted.history

@@ -6,19 +6,21 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Bool
+from jaxtyping import Bool, Int
 from ml_collections import ConfigDict
 
 from hytra_jax.config import check_config
+from hytra_jax.data.augment import on_other_phones
 from hytra_jax.data.site import Site
-from hytra_jax.data.splits import Holdout, choose_holdout, comparable, random_holdout
+from hytra_jax.data.splits import Holdout, choose_holdout
 from hytra_jax.data.survey import LEVELS, Survey
 from hytra_jax.inference.calibration import Calibration
-from hytra_jax.inference.out_of_distribution import Familiarity
+from hytra_jax.inference.out_of_distribution import OutsideDetector
 from hytra_jax.locator import Locator
 from hytra_jax.training import fine_tune
 from hytra_jax.training.fit import Fitter, count_steps
 from hytra_jax.training.metrics import compare, summarise
+from indoor_core.addresses import radio_key
 from indoor_core.errors import InputError
 from indoor_core.training.checkpoints import History
 
@@ -48,10 +50,9 @@ class TrainedLocator(NamedTuple):
     histories: dict[str, History]
 
 
-def _sample(survey: Survey, count: int) -> Survey:
-    return survey.take(
-        np.unique(np.linspace(0, len(survey) - 1, min(count, len(survey)), dtype=int))
-    )
+def _evenly(rows: Int[np.ndarray, " row"], count: int) -> Int[np.ndarray, " kept"]:
+    """Up to `count` of the rows, evenly spaced."""
+    return rows[np.unique(np.linspace(0, len(rows) - 1, min(count, len(rows)), dtype=int))]
 
 
 def _usable(survey: Survey) -> Bool[np.ndarray, " scan"]:
@@ -93,11 +94,37 @@ def _fit_twice(
     )
     steps = count_steps(config, len(everything if refit else rest))
     probe_steps = max(1, round(steps * config.holdout.step_share)) if refit else steps
-    probe, history = fitter.network(rest, probe_steps, "probe", _sample(held_out, _CURVE_SCANS))
+    watched = held_out.take(_evenly(np.arange(len(held_out)), _CURVE_SCANS))
+    probe, history = fitter.network(rest, probe_steps, "calibration" if refit else "probe", watched)
     locator, histories = probe, {"without the holdout": history}
     if refit:
         locator, histories["all scans"] = fitter.network(everything, steps, "final")
     return probe, locator, histories
+
+
+def _site_of(survey: Survey, config: ConfigDict, earlier: Locator | None) -> Site:
+    """The survey's site, which keeps every access point that an earlier locator knew."""
+    site = Site.of(survey, config.model)
+    if max(site.head_sizes.values(), default=0) < 2 and len(site.floors) < 2:
+        raise InputError("Every scan has the same label, so there is nothing to tell apart.")
+    if earlier is None:
+        return site
+    names = {radio_key(name): name for name in (*earlier.site.access_points, *site.access_points)}
+    return dataclasses.replace(site, access_points=tuple(names[key] for key in sorted(names)))
+
+
+def _calibrate(
+    probe: Locator,
+    held_out: Survey,
+    new_phone: Bool[np.ndarray, " scan"],
+    everything: Survey,
+    config: ConfigDict,
+) -> tuple[Calibration, OutsideDetector]:
+    """Fits both to the held-out scans, each on a phone that is new to the probe or simulated."""
+    scans = on_other_phones(probe.known(held_out), ~new_phone, config.augment, config.seed)
+    estimate = probe.estimator.estimate(scans)
+    calibration = Calibration.fit(estimate, probe.site.targets(held_out))
+    return calibration, OutsideDetector.fit(everything.scans, estimate.distance)
 
 
 def train_locator(
@@ -121,45 +148,35 @@ def train_locator(
     survey = survey.take(np.flatnonzero(usable)).in_crs(earlier.site.crs if earlier else None)
     everything = survey
     if earlier is not None:
-        everything = Survey.concatenate([survey, fine_tune.reminders_for(survey, earlier)])
-    site = Site.of(everything, config.model)
-    if earlier is not None:
-        access_points = sorted({*site.access_points, *earlier.site.access_points})
-        site = dataclasses.replace(site, access_points=tuple(access_points))
-    if max(site.head_sizes.values(), default=0) < 2 and len(site.floors) < 2:
-        raise InputError("Every scan has the same label, so there is nothing to tell apart.")
-    targets = site.targets(survey)
-    if holdout is not None:
-        holdout = holdout._replace(held=holdout.held[usable])
-    elif config.holdout.random:
-        holdout = random_holdout(targets, config.holdout.share, config.seed)
+        everything = Survey.concatenate([survey, fine_tune.replayed_scans(survey, earlier)])
+    site = _site_of(everything, config, earlier)
+    if holdout is None:
+        holdout = choose_holdout(survey, site, config.holdout, config.seed)
     else:
-        holdout = choose_holdout(survey, targets, config.holdout.share, config.seed)
-    held, kind = holdout
-    if not held.any():
+        holdout = holdout.take(np.flatnonzero(usable))
+    if not holdout.held.any():
         raise InputError("No scan can be held out. Survey at least two at each room or floor.")
-    rest = everything.take(np.setdiff1d(np.arange(len(everything)), np.flatnonzero(held)))
-    scored = comparable(holdout, targets, site.cell_m)
+    rest = everything.take(np.setdiff1d(np.arange(len(everything)), np.flatnonzero(holdout.held)))
+    scored, kind = holdout.held if holdout.scored is None else holdout.scored, holdout.kind
     inherited = None
     if earlier is not None:
         unseen = scored & ~fine_tune.seen_before(survey.scans, earlier)
         if unseen.sum() >= min(_FEWEST_SCANS, scored.sum()):
             scored = unseen
         else:  # They would flatter the model, so they calibrate nothing.
-            inherited, kind = earlier.calibration, "scans (already seen by the earlier model)"
-    held_out = _sample(survey.take(np.flatnonzero(scored)), _HOLDOUT_SCANS)
+            inherited = earlier.calibration, earlier.outside
+            kind = "scans (already seen by the earlier model)"
+    rows = _evenly(np.flatnonzero(scored), _HOLDOUT_SCANS)
+    held_out = survey.take(rows)
+    new_phone = np.zeros(len(rows), bool) if holdout.new_phone is None else holdout.new_phone[rows]
 
-    probe, locator, histories = _fit_twice(
-        Fitter(site, config, earlier, directory), rest, held_out, everything
-    )
-    calibration = inherited or Calibration.fit(
-        probe.estimator.estimate(probe.known(held_out)), site.targets(held_out)
+    fitter = Fitter(site, config, earlier, directory)
+    probe, locator, histories = _fit_twice(fitter, rest, held_out, everything)
+    calibration, outside = inherited or _calibrate(probe, held_out, new_phone, everything, config)
+    locator, probe = (
+        dataclasses.replace(fitted, calibration=calibration, outside=outside)
+        for fitted in (locator, probe)
     )
     split = np.full(len(usable), "unused", object)
-    split[usable] = np.where(held, "holdout", "train")
-    honesty: dict[str, Any] = {
-        "calibration": calibration,
-        "familiarity": Familiarity.of(everything.scans),
-    }
-    locator, probe = (dataclasses.replace(x, **honesty) for x in (locator, probe))
+    split[usable] = np.where(holdout.held, "holdout", "train")
     return TrainedLocator(locator, probe, split, kind, held_out, histories)

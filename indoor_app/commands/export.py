@@ -6,7 +6,7 @@ import logging
 from pathlib import Path
 
 from indoor_core.errors import InputError
-from indoor_core.files import refuse_existing, staged
+from indoor_core.files import refuse_existing, refuse_same_file, staged, write_json
 
 _log = logging.getLogger(__name__)
 _PARTS = ("locator", "odometer")
@@ -19,7 +19,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--out", type=Path, metavar="FILE", required=True, help="such as model.onnx")
     add("--part", choices=_PARTS, help="export only this part of a model that has both")
     add("--overwrite", action="store_true", help="replace files that exist")
-    parser.epilog = "Of a model with both parts, the odometer goes to model.odometer.onnx."
+    parser.epilog = (
+        "The metadata is also written beside the model, to model.onnx.json. Of a model with both"
+        " parts, the odometer goes to model.odometer.onnx."
+    )
+
+
+def _metadata_path(model: Path) -> Path:
+    """For runtimes that cannot read a model's own metadata, such as ONNX Runtime Web."""
+    return model.with_name(f"{model.name}.json")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -36,7 +44,9 @@ def run(args: argparse.Namespace) -> None:
         name = args.model or "The shipped model"
         raise InputError(f"{name} has no {args.part or 'network'}, only: {', '.join(held)}.")
     paths = [args.out, args.out.with_stem(f"{args.out.stem}.odometer")][: len(parts)]
-    for path in paths:
+    outputs = [*paths, *map(_metadata_path, paths)]
+    refuse_same_file({path.name: path for path in outputs})
+    for path in outputs:
         refuse_existing(path, args.overwrite)
 
     from hytra_jax import Locator
@@ -50,7 +60,9 @@ def run(args: argparse.Namespace) -> None:
         else export_odometer(Odometer.load(args.model))
         for part in parts
     ]
-    for part, path, (content, agreement) in zip(parts, paths, models, strict=True):
+    for part, path, (content, description, agreement) in zip(parts, paths, models, strict=True):
         with staged(path) as partial:
             partial.write_bytes(content)
-        _log.info("Wrote the %s to %s (%.1f MB): %s.", part, path, len(content) / 1e6, agreement)
+        write_json(_metadata_path(path), description)
+        written = f"{path} ({len(content) / 1e6:.1f} MB) and {_metadata_path(path)}"
+        _log.info("Wrote the %s to %s: %s.", part, written, agreement)

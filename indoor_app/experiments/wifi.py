@@ -76,7 +76,7 @@ def _finish(
     named = {f"{k}-NN": tables[1]}
     if isinstance(estimator, NetworkEstimator):
         metrics["parameters"] = estimator.count_parameters()
-    if trained.locator.reminders and config.model.neighbour_share:
+    if trained.locator.replay_buffer is not None and config.model.neighbour_share:
         scored = trained.held_out if data.test is None else data.test
         alone = compare(_alone(trained.probe if data.test is None else trained.locator), scored)
         # The radius was calibrated with the votes, so it says nothing here.

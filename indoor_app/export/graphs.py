@@ -1,6 +1,7 @@
 """From a JAX function to an ONNX model that describes itself, and running the result."""
 
 import json
+import os
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -8,7 +9,6 @@ import jax
 import jax2onnx
 import numpy as np
 import onnx
-import onnxruntime
 from jax.extend.core import jaxpr_as_fun
 
 from indoor_core.errors import InputError
@@ -19,9 +19,10 @@ Runner = Callable[..., dict[str, np.ndarray]]
 
 
 class Exported(NamedTuple):
-    """The bytes of a model that has passed its check, and what the check found."""
+    """The bytes of a model that has passed its check, its metadata, and what the check found."""
 
     content: bytes
+    description: Mapping[str, Any]
     agreement: str
 
 
@@ -64,14 +65,16 @@ def convert(
     except NotImplementedError as error:
         raise InputError(f"The network uses an operation that ONNX lacks: {error}") from error
     _drop_unused(model.graph)
-    text = json.dumps({"format_version": FORMAT_VERSION, **description})
-    onnx.helper.set_model_props(model, {"hytra": text})
+    onnx.helper.set_model_props(model, {"hytra": json.dumps(description)})
     onnx.checker.check_model(model)
     return model.SerializeToString()
 
 
 def runner(content: bytes) -> Runner:
     """The model in onnxruntime, as a function from named inputs to named outputs."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Its builds send some unless this is set first.
+    import onnxruntime
+
     onnxruntime.disable_telemetry_events()  # Windows has a switch of its own.
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
     names = [output.name for output in session.get_outputs()]

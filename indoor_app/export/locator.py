@@ -3,14 +3,14 @@
 import functools
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Float
 
 from hytra_jax.data.scans import DOUBTFUL_DBM, SILENT_DBM, Scans, is_faint, is_heard
-from hytra_jax.inference.knn import unpack_scans
 from hytra_jax.inference.network_estimator import NetworkEstimator
-from hytra_jax.inference.out_of_distribution import Heard, reading_power
+from hytra_jax.inference.out_of_distribution import LOUDEST_READINGS, Heard
 from hytra_jax.locator import Locator
 from indoor_app.export import graphs
 from indoor_core.errors import InputError
@@ -22,35 +22,30 @@ _TOLERANCE_M, _TOLERANCE = 0.02, 0.002
 _TIED_SHARE = 0.03
 
 
-def _totals(rss_dbm: Float[Array, " slot"], heard: Bool[Array, " slot"]) -> Heard:
-    return Heard(reading_power(rss_dbm).sum(keepdims=True), heard.sum(keepdims=True, dtype=float))
-
-
 def _fix(locator: Any, rss_dbm: Float[Array, " slot"]) -> dict[str, Any]:
-    site, calibration = locator.site, locator.calibration
-    doubtful = rss_dbm == DOUBTFUL_DBM
-    heard = is_heard(rss_dbm) | (doubtful & (doubtful.sum() <= is_faint(rss_dbm).sum()))
-    rss_dbm, count = jnp.where(heard, rss_dbm, SILENT_DBM), len(site.access_points)
-    known = _totals(rss_dbm[:count], heard[:count])
-    ok = locator.familiarity.judge(_totals(rss_dbm, heard), known)[0]
-    estimate = locator.estimator.traced_estimate(rss_dbm[:count])
-    spread_m = estimate.spread_m * locator.familiarity.doubt(known)
-    numbers = {
-        "xy_m": estimate.xy_m,
-        "sigma_m": spread_m * calibration.sigma_scale,
-        "radius_m": spread_m * calibration.radius_scale,
-        "confidence": calibration.confidence(estimate.probability),
+    doubtful, count = rss_dbm == DOUBTFUL_DBM, len(locator.site.access_points)
+    listed = is_heard(rss_dbm) | (doubtful & (doubtful.sum() <= is_faint(rss_dbm).sum()))
+    known_dbm = jnp.where(listed, rss_dbm, SILENT_DBM)[:count]
+    padded_dbm = jnp.pad(known_dbm, (0, LOUDEST_READINGS), constant_values=SILENT_DBM)
+    loudest_dbm = jax.lax.top_k(padded_dbm, LOUDEST_READINGS)[0]
+    heard = Heard(loudest_dbm[None], listed[:count].sum()[None], listed.sum()[None])
+    estimate = locator.estimator.traced_estimate(known_dbm)
+    ok, sigma_m, radius_m, confidence = locator.uncertainty(estimate, heard)
+    return {
+        "floor": jnp.where(ok, estimate.floor, -1)[0],
+        "room": jnp.where(ok, estimate.room, -1)[0],
+        "xy_m": jnp.where(ok, estimate.xy_m[0], jnp.nan),
+        "sigma_m": sigma_m[0],
+        "radius_m": radius_m[0],
+        "confidence": confidence[0],
     }
-    indices = {"floor": estimate.floor, "room": estimate.room}
-    fix = {name: jnp.where(ok, value[0], jnp.nan) for name, value in numbers.items()}
-    return fix | {name: jnp.where(ok, value[0], -1) for name, value in indices.items()}
 
 
 def _probes(locator: Locator) -> Float[np.ndarray, "probe slot"]:
-    """Kept scans with noise, or else random ones. Some hear strangers, and the first nothing."""
+    """Kept scans with noise, or else random ones. Some hear other radios, and the first none."""
     rng, count = np.random.default_rng(0), len(locator.site.access_points)
     probes = np.zeros((_PROBES, count + OTHER_SLOTS), np.float32)
-    kept = unpack_scans(locator.reminders, locator.site)[0] if locator.reminders else None
+    kept = None if locator.replay_buffer is None else locator.replay_buffer.scans
     for probe in probes[1:]:
         if kept is None:
             heard = rng.permutation(count)[: rng.integers(1, 30)]
@@ -96,6 +91,7 @@ def export_locator(locator: Locator) -> graphs.Exported:
     site = locator.site
     slots = len(site.access_points) + OTHER_SLOTS
     description = {
+        "format_version": graphs.FORMAT_VERSION,
         "kind": "locator",
         "access_points": site.access_points,
         "slots": slots,
@@ -105,4 +101,4 @@ def export_locator(locator: Locator) -> graphs.Exported:
         "crs": site.crs,
     }
     content = graphs.convert(functools.partial(_fix, locator), {"rss_dbm": (slots,)}, description)
-    return graphs.Exported(content, _check(locator, graphs.runner(content)))
+    return graphs.Exported(content, description, _check(locator, graphs.runner(content)))

@@ -11,7 +11,6 @@ from indoor_app.export import graphs
 from indoor_core.padding import pad_to
 from indoor_core.recording import Imu
 from indoor_core.simulators.gait import random_path, simulate_walk
-from odometry_jax import safeguards
 from odometry_jax.imu.features import features_of
 from odometry_jax.models.base import Motion
 from odometry_jax.odometer import Odometer, live_block
@@ -28,11 +27,8 @@ def _moves(odometer: Odometer, imu: Float[Array, "time 10"]) -> dict[str, Any]:
     real = jnp.repeat(present, network.stride)[:, None]
     wxyz = jnp.where(real, imu[:, 6:], 1.0)
     features: Any = jnp.where(real, features_of(imu[:, :3], imu[:, 3:6], wxyz), 0.0)
-    motion = network(features[None])
-    carriage = safeguards.describe_carriage(features, network, present.sum())
-    velocity_mps, spread_m2ps = safeguards.guard(
-        Motion._make(part[0] for part in motion), carriage, odometer.spread_scale, odometer.familiar
-    )
+    motion = Motion._make(part[0] for part in network(features[None]))
+    (velocity_mps, spread_m2ps), _ = odometer.correct(motion, features, present.sum())
     cos, sin = (f(odometer.heading_offset_rad or 0.0) for f in (np.cos, np.sin))
     turn = jnp.array([[cos, -sin], [sin, cos]])
     move_m, cov_m2 = velocity_mps @ turn.T, turn @ spread_m2ps @ turn.T
@@ -73,6 +69,7 @@ def export_odometer(odometer: Odometer) -> graphs.Exported:
     network = odometer.network
     context, steps = live_block(network)
     description = {
+        "format_version": graphs.FORMAT_VERSION,
         "kind": "odometer",
         "columns": _COLUMNS,
         "rate_hz": network.rate_hz,
@@ -83,4 +80,4 @@ def export_odometer(odometer: Odometer) -> graphs.Exported:
     }
     shapes = {"imu": (steps * network.stride, len(_COLUMNS))}
     content = graphs.convert(functools.partial(_moves, odometer), shapes, description)
-    return graphs.Exported(content, _check(odometer, graphs.runner(content)))
+    return graphs.Exported(content, description, _check(odometer, graphs.runner(content)))

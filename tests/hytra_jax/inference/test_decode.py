@@ -18,9 +18,9 @@ def test_votes_are_pooled_with_the_posterior_and_the_fix_is_a_soft_median():
     weight = np.array([[0.3, 0.1], [0, 0]])
     labels = np.array([[0, 1]] * 2), np.array([[1, -1]] * 2), np.array([[[3.0, 1], [50, 50]]] * 2)
     answer = jax.jit(lambda *x: decide(*x, SITE))(
-        PlacePosterior(*map(np.log, twice)), Votes(*labels, weight)
+        PlacePosterior(*map(np.log, twice)), Votes(*labels, weight, np.zeros(2))
     )
-    floor, room, xy_m, _, probability = answer
+    floor, room, xy_m, _, probability, _ = answer
 
     assert (floor.tolist(), room.tolist()) == ([0, 1], [1, -1])
     assert probability.tolist() == pytest.approx([0.6 * 0.4 * 0.25 + 0.3, 0.6])

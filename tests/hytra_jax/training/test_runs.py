@@ -156,6 +156,16 @@ def test_fine_tuning_admits_what_is_new_and_keeps_the_rest(run, tables, small_fl
     assert json.loads(history.read_text())[0]["loss/floor"] < 0.5
 
 
+def test_a_stored_model_survives_a_new_setting(run, locator, tables, tmp_path):
+    shutil.copytree(run / "run/model", tmp_path / "model")
+    stored = json.loads((tmp_path / "model/model.json").read_text())
+    for setting in ("max_readings", "loudness_power", "pass_attention", "network"):
+        del stored["parts"]["locator"]["config"][setting]
+    (tmp_path / "model/model.json").write_text(json.dumps(stored))
+    scans = as_dicts(tables[1].head(20))
+    pd.testing.assert_frame_equal(Locator.load(tmp_path).locate(scans), locator.locate(scans))
+
+
 @pytest.mark.parametrize(
     ("variant", "flags"),
     [
@@ -163,13 +173,13 @@ def test_fine_tuning_admits_what_is_new_and_keeps_the_rest(run, tables, small_fl
         ("hytra_2_2", ["--config.model.components=20", "--config.model.attention_heads=2"]),
     ],
 )
-def test_the_papers_models_train_and_reload(run, hytra, variant, flags):
+def test_the_papers_models_learn_with_their_dropout_and_reload(run, hytra, variant, flags):
     sizes = ["--config.model.width=16", "--config.model.feed_forward_width=16"]
-    sizes += ["--config.model.dropout=0", "--config.model.encoder_dropout=0", "--config.epochs=15"]
+    sizes += ["--config.epochs=60"]
     sizes += ["--config.optimizer.learning_rate=0.01", "--config.optimizer.reports=1"]
     data = [f"--config.data.path={run}/train.csv", f"--config.data.test_path={run}/test.csv"]
     config = f"--config=configs/hytra_hf.py:{variant}"
     hytra(config, *sizes, *flags, *data, "--workdir", run / variant)
     scores = json.loads(hytra("evaluate", run / "test.csv", "--model", run / variant, "--json"))
     assert scores.items() <= json.loads((run / variant / "metrics.json").read_text()).items()
-    assert scores["floor_accuracy"] > 0.7
+    assert scores["floor_accuracy"] > 0.9

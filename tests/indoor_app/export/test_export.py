@@ -1,10 +1,12 @@
 import dataclasses
+import json
 import re
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 from hytra_jax import Locator
@@ -24,7 +26,8 @@ def exported(venue, tmp_path_factory):
     """A folder with the files that the examples open."""
     folder = tmp_path_factory.mktemp("onnx")
     cli.run(["export", f"--model={venue}", f"--out={folder / 'locator.onnx'}"])
-    (folder / "locator.odometer.onnx").rename(folder / "odometer.onnx")
+    for suffix in ("onnx", "onnx.json"):
+        (folder / f"locator.odometer.{suffix}").rename(folder / f"odometer.{suffix}")
     return folder
 
 
@@ -45,13 +48,16 @@ def walk():
 
 def test_the_example_gives_the_locators_fixes(example, venue, walk):
     scans = [dict(scan.rss_dbm) for scan in walk.scans]
-    names, strangers = list(scans[0]), {f"other {n}": -50 for n in range(600)}
-    scans += [{}, {"other": -40}, {names[0]: -60, **strangers}, {names[0].upper(): -45}]
+    names, others = list(scans[0]), {f"other {n}": -50 for n in range(600)}
+    scans += [{}, {"other": -40}, {names[0]: -60, **others}, {names[0].upper(): -45}]
     scans += [dict.fromkeys(names, -70), dict.fromkeys(names, -100), scans[1] | {"other": -40}]
     scans += [{names[0]: -100, names[1]: -95}, {names[0]: 100, names[1]: np.nan, names[2]: -50}]
-    scans += [{name.replace(":", "-"): dbm for name, dbm in scans[2].items()}]
+    for separator in ("-", ""):
+        scans += [{name.upper().replace(":", separator): dbm for name, dbm in scans[2].items()}]
+    scans += [{name.replace(":0", ":"): dbm for name, dbm in scans[2].items()}]
+    scans += [{name: dbm - fainter for name, dbm in scans[3].items()} for fainter in (14, 18, 22)]
     want, locate = Locator.load(venue).locate(scans), example(0)["locate"]
-    assert {"ok", "unknown"} == set(want["status"])
+    assert {"ok", "unknown"} == set(want["status"]) and want["radius"].max() > 40
     for scan, row in zip(scans, want.itertuples(), strict=True):
         fix = locate(scan)
         assert (fix is None) == (row.status == "unknown")
@@ -89,6 +95,12 @@ def test_the_examples_need_only_numpy_and_onnxruntime(exported):
         assert not re.search(rb"site-packages|\.py\b", path.read_bytes())
 
 
+def test_the_metadata_is_also_beside_each_model(exported):
+    for part in ("locator", "odometer"):
+        (inside,) = onnx.load(exported / f"{part}.onnx").metadata_props
+        assert json.loads((exported / f"{part}.onnx.json").read_text()) == json.loads(inside.value)
+
+
 def test_the_checks_notice_a_graph_that_differs(exported, venue):
     wifi, inertial = Locator.load(venue), Odometer.load(venue)
     run = graphs.runner((exported / "locator.onnx").read_bytes())
@@ -100,8 +112,9 @@ def test_the_checks_notice_a_graph_that_differs(exported, venue):
         odometer._check(dataclasses.replace(inertial, heading_offset_rad=0.05), run)
 
 
-def test_mistakes_write_nothing(hytra, venue, tmp_path):
-    (mine := tmp_path / "a.odometer.onnx").write_text("mine")
+@pytest.mark.parametrize("existing", ["a.odometer.onnx", "a.onnx.json"])
+def test_mistakes_write_nothing(hytra, venue, tmp_path, existing):
+    (mine := tmp_path / existing).write_text("mine")
     for flags, message in [
         ([f"--model={venue}"], "exists"),
         ([f"--model={tmp_path}"], "holds no model"),
