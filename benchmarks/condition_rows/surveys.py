@@ -21,7 +21,7 @@ from indoor_core.simulators.radio import Phone
 
 _STREET_M = 45.0
 _QUICK = {
-    "steps": 400,
+    "steps": 700,
     "batch_size": 64,
     "model.width": 16,
     "model.feed_forward_width": 16,

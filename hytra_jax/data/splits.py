@@ -87,6 +87,16 @@ def random_holdout(targets: Targets, share: float, seed: int) -> Holdout:
     return Holdout((by_floor.rank(pct=True) <= share).to_numpy(), "random scans")
 
 
+def _separate_areas(targets: Targets, seed: int) -> Int[np.ndarray, " scan"]:
+    """Numbers one square in four, of which no two touch, so that holes cannot merge.
+
+    All other scans get -1, a group too large to be held out.
+    """
+    column, row = targets.xy_m.T // _AREA_M
+    is_candidate = (column + 2 * row + targets.floor + seed) % 4 == 0
+    return np.where(is_candidate, _number(targets.floor, column, row), -1)
+
+
 def _first_possible(
     groupings: dict[str, Int[np.ndarray, " scan"]],
     stratum: Int[np.ndarray, " scan"],
@@ -127,7 +137,7 @@ def choose_holdout(survey: Survey, site: Site, config: ConfigDict, seed: int) ->
     people = {"phones": _number(survey.keys("device")), "users": _number(survey.keys("user"))}
     places = {"places": _number(targets.floor, *targets.xy_m.T)}
     if config.refit:
-        places = {"areas": _number(targets.floor, *targets.xy_m.T // _AREA_M), **places}
+        places = {"areas": _separate_areas(targets, seed), **places}
 
     # Rooms that one phone alone surveyed would otherwise rule every phone out.
     by_phone = _first_possible(people, targets.floor if survey.has("x") else room, share, seed)

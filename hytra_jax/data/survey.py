@@ -11,7 +11,7 @@ from jaxtyping import Float64, Int
 from hytra_jax.data.scans import Scans
 from indoor_core.errors import InputError
 from indoor_core.geometry import projection
-from indoor_core.labels import label_key as label_key
+from indoor_core.labels import label_key
 from indoor_core.notes import note
 
 LEVELS = ("building", "floor", "room")

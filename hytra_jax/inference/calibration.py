@@ -35,12 +35,22 @@ def _logit(probability: PerScan) -> PerScan:
 
 
 class Calibration(NamedTuple):
-    """Factors on an estimate's spread, and Platt's line through the logit of its probability."""
+    """What turns an estimate's spread and probability into statements that hold.
+
+    Attributes:
+        sigma_scale: The factor on the spread that gives `sigma`.
+        radius_scale: The one that gives `radius`.
+        slope: Of Platt's line through the logit of the probability.
+        intercept: Of that line.
+        base_spread_m: Added to each spread in quadrature. Errors vary less from scan to scan than
+            spreads do, since a part of them does not show in the scan.
+    """
 
     sigma_scale: float = 1.0
     radius_scale: float = radius_in_sigmas()
     slope: float = 1.0
     intercept: float = 0.0
+    base_spread_m: float = 0.0
 
     def apply(self, spread_m: PerScan, probability: PerScan, outside: PerScan) -> Uncertainty:
         """The uncertainty of estimates that are outside the survey with probability q.
@@ -50,12 +60,13 @@ class Calibration(NamedTuple):
         and the 95% circle has to take in the share e / q of that disc:
 
         ```text
-        radius     = max(radius_scale spread, R sqrt(e / q))
+        radius     = max(radius_scale sqrt(spread^2 + base_spread^2), R sqrt(e / q))
         confidence = sigmoid(slope logit(probability) + intercept) (1 - e / 0.95)
         ```
         """
         xp, excess = outside.__array_namespace__(), (outside - (1 - COVERAGE)).clip(0)
         outside_radius_m = WIFI_RANGE_M * xp.sqrt(excess / outside.clip(1 - COVERAGE))
+        spread_m = xp.sqrt(spread_m**2 + self.base_spread_m**2)
         radius_m = xp.maximum(self.radius_scale * spread_m, outside_radius_m)
         sigma_m = radius_m * (self.sigma_scale / self.radius_scale)
         confidence = 1 / (1 + xp.exp(-self.slope * _logit(probability) - self.intercept))
@@ -66,15 +77,17 @@ class Calibration(NamedTuple):
     @classmethod
     def fit(cls, estimate: ScanEstimate, truth: Targets) -> Self:
         """Fits to held-out scans. With few of them it stays near the method's own word."""
-        return cls(*_spread_scales(estimate, truth), *_platt_line(estimate, truth))
-
-
-def _spread_scales(estimate: ScanEstimate, truth: Targets) -> tuple[float, float]:
-    """Of error / spread: the root mean square per axis, with one more case of 1; the 95% point."""
-    ratio = np.linalg.norm(estimate.xy_m - truth.xy_m, axis=1) / estimate.spread_m
-    ratio = ratio[~np.isnan(ratio)].astype(float)
-    sigma_scale = float(np.sqrt(((ratio**2).sum() / 2 + 1) / (len(ratio) + 1)))
-    return sigma_scale, max(covering_scale(ratio, default=radius_in_sigmas()), sigma_scale)
+        line = _platt_line(estimate, truth)
+        error_m = np.linalg.norm(estimate.xy_m - truth.xy_m, axis=1).astype(float)
+        placed = ~np.isnan(error_m)
+        if not placed.any():
+            return cls(slope=line[0], intercept=line[1])
+        base_spread_m = float(np.median(estimate.spread_m[placed]))
+        ratio = (error_m / np.hypot(estimate.spread_m, base_spread_m))[placed]
+        # The root mean square per axis, in which the method's own word is one more case.
+        sigma_scale = float(np.sqrt(((ratio**2).sum() / 2 + 1) / (len(ratio) + 1)))
+        radius_scale = max(covering_scale(ratio, default=radius_in_sigmas()), sigma_scale)
+        return cls(sigma_scale, radius_scale, *line, base_spread_m)
 
 
 def _platt_line(estimate: ScanEstimate, truth: Targets) -> tuple[float, float]:

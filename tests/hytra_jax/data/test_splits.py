@@ -28,6 +28,7 @@ def test_a_dense_survey_loses_whole_areas_unless_the_first_fit_is_kept():
     areas, places = holdout_of(survey), holdout_of(survey, refit=False)
     assert (areas.kind, places.kind) == ("areas", "places")
     assert np.median(gaps_m(survey, areas.scored, areas.held)) >= 1
+    assert gaps_m(survey, areas.held, areas.held).max() <= 4  # Even in a corner.
     assert gaps_m(survey, places.held, places.held).max() < 1
 
 

@@ -8,13 +8,14 @@ from hytra_jax.inference.estimator import ScanEstimate
 def test_calibration_recovers_a_known_overconfidence():
     rng, count = np.random.default_rng(0), 20_000
     spread_m, logit = rng.uniform(1, 5, count), rng.normal(3, 3, count)
+    sigma_m = 2 * np.hypot(spread_m, 3)
     wrong = rng.random(count) > 1 / (1 + np.exp(-logit / 2))
-    no_room, xy_m = np.full(count, -1, "i4"), rng.normal(0, 2 * spread_m[:, None], (count, 2))
+    no_room, xy_m = np.full(count, -1, "i4"), rng.normal(0, sigma_m[:, None], (count, 2))
     probability = 1 / (1 + np.exp(-logit))
     estimate = ScanEstimate(wrong.astype(int), no_room, xy_m, spread_m, probability, 0 * logit)
     truth = Targets(np.zeros(count, "i4"), no_room, np.zeros((count, 2), "f4"))
     got = Calibration.fit(estimate, truth)
-    np.testing.assert_allclose(got, [2, 2 * 2.448, 0.5, 0], atol=0.06)
+    np.testing.assert_allclose(got, [2, 2 * 2.448, 0.5, 0, 3], atol=0.06)
 
 
 def test_the_radius_holds_a_mixture_of_inside_and_outside():

@@ -38,8 +38,9 @@ def test_scans_45_m_outside_are_unknown_or_covered(locator):
     fixes = locator.locate(dict(zip(site.access_points, row, strict=True)) for row in rss_dbm)
     error_m = np.linalg.norm(fixes[["x", "y"]] - np.tile(sides_m[:, :2], (200, 1)), axis=1)
     honest = ((fixes["status"] == "unknown") | (error_m <= fixes["radius"])).to_numpy()
-    assert honest.mean() >= 0.9
-    assert honest.reshape(-1, 4).mean(axis=0).min() >= 0.8
+    north, south, west, east = honest.reshape(-1, 4).mean(axis=0)
+    assert min(north, south, west) >= 0.9
+    assert east >= 0.8  # Some of its fixes are at the far end, beyond WIFI_RANGE_M.
 
 
 def test_other_phones_inside_stay_located_with_a_small_radius(locator):
