@@ -16,11 +16,11 @@ import pandas as pd
 from runs import at_once, markdown, model_mb, train
 
 _SMALL_PIECES = "--config.optimizer.micro_batch=2"  # One attention map then stays in the cache.
-_TWIN = "--config.model.tokens=heard"
+_HEARD = "--config.model.tokens=heard"
 
 
 class Row(NamedTuple):
-    """A model with its published figures, and the epochs that a CPU gives it and its twin."""
+    """A model with its published figures, and its epochs on a CPU, dense or with heard tokens."""
 
     variant: str
     title: str
@@ -30,21 +30,21 @@ class Row(NamedTuple):
     building: float | None = None
     train_validation: tuple[float, float] | None = None
     epochs: int | None = None
-    twin_epochs: int | None = None
+    heard_epochs: int | None = None
     gpu_epochs: int = 50
 
 
 ROWS = (
-    Row("hytra_1_1", "HyTra (1,1)", 95.14, "1.19 M", 6.1, 99.82, (99.12, 99.65), twin_epochs=3),
+    Row("hytra_1_1", "HyTra (1,1)", 95.14, "1.19 M", 6.1, 99.82, (99.12, 99.65), heard_epochs=3),
     Row("hytra_1_2", "HyTra (1,2)", 88.12, "", None, 99.91, (99.08, 99.10)),
     Row("hytra_2_2", "HyTra (2,2)", 93.44, "", None, 99.82, (98.45, 98.95), epochs=10),
     Row("hytra_2_3", "HyTra (2,3)", 94.33, "", None, 99.91, (99.09, 99.20), epochs=20),
     Row("forest", "Random forest", 90.73, "1000 trees", 255.7, 99.91, epochs=1),
-    Row("transformer", "Plain transformer", 93.16, "284 K", 1.1, twin_epochs=4),
+    Row("transformer", "Plain transformer", 93.16, "284 K", 1.1, heard_epochs=4),
     Row("resnet34", "ResNet-34", 92.17, "6.35 M", 24.9, gpu_epochs=15),
-    Row("paper", "HyTra-HF", 96.67, "2.42 M", 9.2, 99.73, twin_epochs=2),
+    Row("paper", "HyTra-HF", 96.67, "2.42 M", 9.2, 99.73, heard_epochs=2),
     Row("paper_64", "HyTra-HF (64-dim, 1L)", 95.41, "261 K", 1.1, 99.73, epochs=8),
-    Row("paper_sao_4l", "SAO (64-dim, 4L, 8-d)", 95.05, "198 K", 2.3, 99.91, twin_epochs=8,
+    Row("paper_sao_4l", "SAO (64-dim, 4L, 8-d)", 95.05, "198 K", 2.3, 99.91, heard_epochs=8,
         gpu_epochs=15),
     Row("paper_sao_1l", "SAO (64-dim, 1L, 32-d)", 95.95, "198 K", 1.1, 99.55, epochs=8),
 )  # fmt: skip
@@ -84,17 +84,21 @@ def take_steps(variants: list[str]) -> None:
 
 
 def _measure(row: Row, runs: Path, gpu: bool) -> dict[str, Any]:
-    epochs = row.gpu_epochs if gpu else row.epochs or row.twin_epochs
-    twin = not gpu and row.twin_epochs is not None
+    epochs = row.gpu_epochs if gpu else row.epochs or row.heard_epochs
     if epochs is None:
         return {"title": row.title, "epochs": "not trained"}
-    flags = [f"--config.epochs={epochs}", *[_TWIN] * twin]
-    flags += [_SMALL_PIECES] * (row.variant in ("paper_64", "paper_sao_1l") and not gpu)
-    workdir = runs / (row.variant + ("_gpu" if gpu else "_twin" * twin))
+    flags, title, workdir = [f"--config.epochs={epochs}"], row.title, runs / row.variant
+    if gpu:
+        workdir = runs / f"{row.variant}_gpu"
+    elif row.heard_epochs is not None:
+        flags.append(_HEARD)
+        title, workdir = f"{row.title}, heard tokens", runs / f"{row.variant}_heard"
+    elif row.variant in ("paper_64", "paper_sao_1l"):
+        flags.append(_SMALL_PIECES)
     ours = train(f"configs/hytra_hf.py:{row.variant}", workdir, *flags)
     if row.variant != "forest":
         ours["epochs"] = epochs
-    return ours | {"title": row.title + ", heard-token twin" * twin, "workdir": workdir}
+    return ours | {"title": title, "workdir": workdir}
 
 
 def _pair(published: Any, ours: float | None, form: str = "{:.2f}", scale: float = 1) -> str:

@@ -11,23 +11,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from condition_rows.surveys import best_neighbours, load, public_surveys
 from runs import markdown, train
 
-from hytra_jax import default_config, train_locator
-from hytra_jax.datasets import load_data
 from hytra_jax.training.metrics import compare, summarise
-from indoor_core.files import find_public_data
 
 _CONFIG = "configs/hytra_hf.py"
-_SURVEYS = ("dsi1", "lib1", "tut1", "tut6")
 _UNITS = {"building_accuracy": 100, "floor_accuracy": 100, "mean_error": 1, "coverage95": 100}
 Rows = list[dict[str, Any]]
-
-
-def _public(name: str) -> Path:
-    if (path := find_public_data(name)) is None:
-        raise SystemExit(f"{name} is not in $HYTRA_DATA.")
-    return path
 
 
 def _spread(title: str, runs: Sequence[dict[str, Any]]) -> dict[str, Any]:
@@ -51,15 +42,9 @@ def _seeds(runs: Path, name: str, variant: str, *flags: str) -> Rows:
 
 def _best_neighbours(**source: str) -> tuple[int, dict[str, Any]]:
     """The k with the least error on the test set itself, which favours the baseline."""
-    config, scores = default_config(), {}
-    config.data.update(source)
-    config.model.method = "knn"
-    data = load_data(config.data)
-    for k in (1, 3, 13):
-        config.model.neighbours = k
-        scores[k] = summarise(compare(train_locator(data.train, config).locator, data.test))
-    k = min(scores, key=lambda k: scores[k]["mean_error"])
-    return k, scores[k]
+    data = load(source)
+    locator, _ = best_neighbours(data.train, data.test)
+    return locator.config.neighbours, summarise(compare(locator, data.test))
 
 
 def uji(runs: Path) -> Rows:
@@ -76,33 +61,28 @@ def sao(runs: Path) -> Rows:
 
 
 def a_prev(runs: Path) -> Rows:
-    """The paper's central claim, on the heard-token twin of its 64-wide HyTra-HF."""
-    twin = "--config.model.tokens=heard", "--config.epochs=16"
+    """The paper's central claim, on its 64-wide HyTra-HF with heard tokens."""
+    heard = "--config.model.tokens=heard", "--config.epochs=16"
     flags = {on: f"--config.model.pass_attention={on}" for on in (True, False)}
     return [
         _spread(
-            f"A_prev {'on' if on else 'off'}", _seeds(runs, f"a_prev_{on}", "paper_64", *twin, flag)
+            f"A_prev {'on' if on else 'off'}",
+            _seeds(runs, f"a_prev_{on}", "paper_64", *heard, flag),
         )
         for on, flag in flags.items()
     ]
 
 
 def surveys(runs: Path) -> Rows:
-    """The default, unchanged, on five other surveys."""
-    sources = {"Tampere 2017": {"name": "tampere2017"}}
-    for name in _SURVEYS:
-        paths = (str(_public(f"surveys/{name}_{split}.csv")) for split in ("train", "test"))
-        sources[name] = dict(zip(("path", "test_path"), paths, strict=True))
+    """The default's floor accuracy on the other surveys. conditions.py has their errors."""
     rows = []
-    for name, source in sources.items():
+    for name, source in public_surveys().items():
         flags = (f"--config.data.{key}={value}" for key, value in source.items())
         ours, (k, knn) = train(_CONFIG, runs / name.split()[0], *flags), _best_neighbours(**source)
-        row = {"survey": name, "error m": f"{ours['mean_error']:.2f}"}
-        row["k-NN"] = f"{knn['mean_error']:.2f} (k = {k})"
-        row["change"] = f"{ours['mean_error'] / knn['mean_error'] - 1:+.0%}"
+        row = {"survey": name, "k": k}
         for title, scores in (("floor %", ours), ("k-NN floor %", knn)):
             row[title] = f"{100 * scores.get('floor_accuracy', 1):.1f}"
-        rows.append(row | {"within radius %": f"{100 * ours['coverage95']:.1f}"})
+        rows.append(row)
     return rows
 
 

@@ -9,12 +9,13 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from hytra_jax.config import has_heard_tokens
-from hytra_jax.data.survey import LEVELS, label_key
+from hytra_jax.data.survey import LEVELS
 from hytra_jax.inference.network_estimator import NetworkEstimator
 from hytra_jax.training.metrics import summarise
 from hytra_jax.training.train import TrainedLocator
 from indoor_app.reports.page import Section, learning_curves, panels, plot_style, write_page
 from indoor_core.floors import floor_order
+from indoor_core.labels import label_key
 from indoor_core.metrics.tracks import error_cdf
 
 _MOST_FLOORS, _MOST_NAMED_CLASSES, _MOST_COUNTED_CLASSES, _MOST_CLASSES = 24, 60, 16, 1000
@@ -64,7 +65,8 @@ def _confusion(table: pd.DataFrame, level: str, ax: Any) -> None:
     counts = np.zeros((len(names), len(names)), int)
     np.add.at(counts, (true.map(index).to_numpy(int), predicted.map(index).to_numpy(int)), 1)
     shares = counts / counts.sum(axis=1, keepdims=True).clip(1)
-    ax.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    image = ax.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    ax.figure.colorbar(image, ax=ax, label="share of the true class", shrink=0.6)
     ax.set(title=level, xlabel="predicted", ylabel="true", xticks=[], yticks=[])
     if len(names) <= _MOST_NAMED_CLASSES:
         size, short = min(8, 330 / len(names)), [name[-24:] for name in names]
@@ -79,7 +81,8 @@ def _confusion(table: pd.DataFrame, level: str, ax: Any) -> None:
 def _confusions(table: pd.DataFrame, levels: list[str]) -> list[Figure]:
     figures = []
     # Rooms are many, so they get a figure to themselves.
-    for group in ([name for name in levels if name != "room"], ["room"] * ("room" in levels)):
+    above = [level for level in levels if level != "room"]
+    for group in (above, levels[len(above) :]):
         if group:
             figure, axes = panels(len(group), height_in=4.6)
             if group == ["room"] and table["true_room"].nunique() > _MOST_COUNTED_CLASSES:
@@ -96,7 +99,7 @@ def _cdf(tables: Mapping[str, pd.DataFrame]) -> Figure:
     for method, error in errors.items():
         ax.plot(*error_cdf(error, 401), label=method)
     widest = max(np.quantile(error, 0.98) for error in errors.values())
-    ax.set(xlim=(0, widest or 1), ylim=(0, 1), xlabel="error", ylabel="share of scans")
+    ax.set(xlim=(0, widest or 1), ylim=(0, 1), xlabel="error (m)", ylabel="share of scans")
     ax.grid(alpha=0.3)
     ax.legend(loc="lower right")
     return figure
@@ -114,10 +117,11 @@ def _error_map(table: pd.DataFrame) -> Figure:
         rows = rows.iloc[:: len(rows) // _MOST_POINTS + 1].sort_values("error")
         dots = ax.scatter(rows["true_x"], rows["true_y"], 10, rows["error"], vmin=0, vmax=top)
         ax.set_aspect("equal", "datalim")
+        ax.set(xlabel="x (m)", ylabel="y (m)")
         ax.ticklabel_format(useOffset=False, style="plain")
         ax.locator_params(nbins=3)
         ax.tick_params(labelsize=7)
-    figure.colorbar(dots, ax=axes, label="error", extend="max", shrink=0.6, aspect=30)
+    figure.colorbar(dots, ax=axes, label="error (m)", extend="max", shrink=0.6, aspect=30)
     return figure
 
 
@@ -140,7 +144,7 @@ def _attention(trained: TrainedLocator) -> Figure | None:
         image = ax.imshow(weights[0, : len(names), : len(names)], cmap="Blues", vmin=0, vmax=top)
         ax.set(title=level, xticks=[], yticks=[], xlabel="attended to, in the same order")
     axes[0].set_yticks(range(len(names)), names, fontsize=7)
-    figure.colorbar(image, ax=axes, shrink=0.8)
+    figure.colorbar(image, ax=axes, label="weight", shrink=0.8)
     return figure
 
 
@@ -159,6 +163,7 @@ def write(
         f" radius was calibrated, and k chosen, on held-out {trained.holdout_kind}"
     )
     scored += "." if metrics["scored_on"] == "the test set" else ", which are these same scans."
+    scored += " It is sized to hold 95% on other phones, and may hold more on the survey's own."
     sections = [Section("Accuracy", [scored, score_table(tables)])]
     if levels := [level for level in LEVELS if f"true_{level}" in table]:
         sections.append(Section("Confusion", _confusions(table, levels)))
