@@ -34,8 +34,8 @@ def observations(count: int, length: int) -> np.ndarray:
     return values
 
 
-def ours(values: np.ndarray, general: bool = False, gather: bool = False) -> Run:
-    """With `gather`, the covariances are also copied into one [N, T, 4, 4] array."""
+def ours(values: np.ndarray, general: bool = False) -> Run:
+    """`kalman_filter` if `general`, and else `l5in_filter`."""
     device = jnp.asarray(values)
 
     def run() -> Any:
@@ -43,7 +43,7 @@ def ours(values: np.ndarray, general: bool = False, gather: bool = False) -> Run
             result = fusion.kalman_filter(MODEL, device)
         else:
             result = fusion.l5in_filter(device, 0.1, 1.0, START, EYE)
-        return jax.block_until_ready((result.mean, result.cov if gather else None, result))
+        return jax.block_until_ready((result.mean, result.cov))
 
     return run
 
@@ -130,17 +130,14 @@ def peers() -> list[dict[str, str]]:
             print(f"{peer.__name__} is not installed.", file=sys.stderr)
     runs = others | {
         "l5in_filter": ours(values),
-        "l5in_filter, then .cov": ours(values, gather=True),
         "kalman_filter": ours(values, general=True),
-        "kalman_filter, then .cov": ours(values, general=True, gather=True),
     }
-    expected, steps = runs["l5in_filter, then .cov"]()[:2], {}
+    expected, steps = runs["l5in_filter"](), {}
     for name, run in runs.items():
         for got, want in zip(run(), expected, strict=False):
-            if got is not None:
-                got = got.cpu() if hasattr(got, "cpu") else got
-                np.testing.assert_allclose(got, want[: len(got)], atol=1e-4, err_msg=name)
-                steps[name] = got.shape[0] * got.shape[1]
+            got = got.cpu() if hasattr(got, "cpu") else got
+            np.testing.assert_allclose(got, want[: len(got)], atol=1e-4, err_msg=name)
+            steps[name] = got.shape[0] * got.shape[1]
     rates = {name: steps[name] / best_time_s(run) for name, run in runs.items()}
     fastest = max(rates[name] for name in others)
     return [

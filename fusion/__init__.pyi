@@ -12,6 +12,7 @@ from .particle.model import MatchSettings as MatchSettings
 from .particle.model import make_walk_map as make_walk_map
 from .routing.router import Route as Route
 from .routing.router import Router as Router
+from .walk.faults import SensorFault as SensorFault
 from .walk.fuse import Fused as Fused
 from .walk.fuse import fuse as fuse
 from .walk.fuse import fuse_all as fuse_all

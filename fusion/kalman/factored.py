@@ -1,12 +1,12 @@
-"""The algebra of one Kalman step, on factored covariances.
+"""The steps of `algebra` in a faster form for a few states, on factored covariances.
 
 A covariance travels as U D U*, with U unit upper triangular and D diagonal and never negative
 (Bierman 1977; Thornton 1976), so it stays symmetric and positive even in float32.
 
 Vectors and matrices are Python lists whose entries are arrays over the batch. XLA vectorises
 that along the batch, which it fails to do for products and solves of many small matrices. An entry
-may also be the integer 0 or 1, which costs nothing, or complex: a point of the plane whose error
-is round, with variances per axis.
+may also be the integer 0 or 1, which costs nothing. Except in `factor` and `update`, it may be
+complex: a point of the plane whose error is round, with variances per axis.
 """
 
 import functools
@@ -14,23 +14,21 @@ import math
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
 
-Entry = Any
+Entry = Any  # A number, or an array over the batch.
 Vector = list[Entry]
 Matrix = list[Vector]
 
 
-class Spread(NamedTuple):
+class CovarianceFactors(NamedTuple):
     """The covariance `rows @ diag(weights) @ rows*`."""
 
     rows: Matrix
     weights: Vector
 
 
-class Gaussian(NamedTuple):
+class FactoredGaussian(NamedTuple):
     """A mean and the factors of its covariance; `upper[i]` is row i of U, right of its 1."""
 
     mean: Vector
@@ -38,9 +36,11 @@ class Gaussian(NamedTuple):
     diagonal: Vector
 
     @property
-    def spread(self) -> Spread:
+    def factors(self) -> CovarianceFactors:
         """The covariance, with U written out."""
-        return Spread([[0] * i + [1, *row] for i, row in enumerate(self.upper)], self.diagonal)
+        return CovarianceFactors(
+            [[0] * i + [1, *row] for i, row in enumerate(self.upper)], self.diagonal
+        )
 
 
 def _is(entry: Entry, constant: int) -> bool:
@@ -81,15 +81,15 @@ def _weighted_conjugate(row: Vector, weights: Vector) -> Vector:
     return [_times(x.conjugate(), weight) for x, weight in zip(row, weights, strict=True)]
 
 
-def covariance(spread: Spread) -> Matrix:
+def covariance(factors: CovarianceFactors) -> Matrix:
     """Multiplies the factors out. The result is symmetric to the last bit."""
-    size = range(len(spread.rows))
-    weighted = [_weighted_conjugate(row, spread.weights) for row in spread.rows]
-    upper = {(i, j): dot(spread.rows[i], weighted[j]) for i in size for j in size[i:]}
+    size = range(len(factors.rows))
+    weighted = [_weighted_conjugate(row, factors.weights) for row in factors.rows]
+    upper = {(i, j): dot(factors.rows[i], weighted[j]) for i in size for j in size[i:]}
     return [[upper[i, j] if i <= j else upper[j, i].conjugate() for j in size] for i in size]
 
 
-def factor(mean: Vector, cov: Matrix) -> Gaussian:
+def factor(mean: Vector, cov: Matrix) -> FactoredGaussian:
     """Factors a real covariance, which may be singular."""
     size = range(len(cov))
     rest = {(i, j): (cov[i][j] + cov[j][i]) / 2 for j in size for i in range(j)}
@@ -101,23 +101,23 @@ def factor(mean: Vector, cov: Matrix) -> Gaussian:
             upper[i].insert(0, rest[i, j] * inverse)
             for k in range(i, j):
                 rest[i, k] = rest[i, k] - upper[i][0] * rest[k, j]
-    return Gaussian(mean, upper, [jnp.where(rest[i, i] < 0, 0, rest[i, i]) for i in size])
+    return FactoredGaussian(mean, upper, [jnp.where(rest[i, i] < 0, 0, rest[i, i]) for i in size])
 
 
-def _beside(left: Spread, right: Spread) -> Spread:
+def add(left: CovarianceFactors, right: CovarianceFactors) -> CovarianceFactors:
     """The sum of two covariances."""
     rows = [a + b for a, b in zip(left.rows, right.rows, strict=True)]
-    return Spread(rows, left.weights + right.weights)
+    return CovarianceFactors(rows, left.weights + right.weights)
 
 
-def _orthogonalise(spread: Spread, count: int) -> tuple[Matrix, Vector, Matrix]:
+def _orthogonalise(factors: CovarianceFactors, count: int) -> tuple[Matrix, Vector, Matrix]:
     """Weighted Gram-Schmidt on the last `count` rows: U, D, and what is left of the others."""
-    rows = list(spread.rows)
+    rows = list(factors.rows)
     upper: Matrix = [[] for _ in rows]
     diagonal: Vector = []
     for _ in range(count):
         pivot = rows.pop()
-        weighted = _weighted_conjugate(pivot, spread.weights)
+        weighted = _weighted_conjugate(pivot, factors.weights)
         diagonal.insert(0, dot(pivot, weighted).real)
         inverse = _inverse(diagonal[0])
         for i, row in enumerate(rows):
@@ -128,39 +128,49 @@ def _orthogonalise(spread: Spread, count: int) -> tuple[Matrix, Vector, Matrix]:
 
 
 def _move(
-    state: Gaussian, transition: Matrix, noise: Spread, control: Vector | None
-) -> tuple[Vector, Spread]:
+    state: FactoredGaussian, transition: Matrix, noise: CovarianceFactors, control: Vector | None
+) -> tuple[Vector, CovarianceFactors]:
     control = control or [0] * len(transition)
     mean = [_sum([dot(row, state.mean), u]) for row, u in zip(transition, control, strict=True)]
-    return mean, _beside(Spread(_product(transition, state.spread.rows), state.diagonal), noise)
+    return mean, add(
+        CovarianceFactors(_product(transition, state.factors.rows), state.diagonal), noise
+    )
 
 
 def predict(
-    state: Gaussian, transition: Matrix, noise: Spread, control: Vector | None = None
-) -> Gaussian:
-    """The distribution of `transition @ state + control + noise`."""
-    mean, spread = _move(state, transition, noise, control)
-    return Gaussian(mean, *_orthogonalise(spread, len(mean))[:2])
+    state: FactoredGaussian,
+    transition: Matrix,
+    noise: CovarianceFactors,
+    control: Vector | None = None,
+) -> FactoredGaussian:
+    """The distribution of x' = F x + u + N(0, Q), by Thornton's weighted Gram-Schmidt.
+
+    With Q = G W G*, the covariance F P F* + Q is [F U, G] diag(D, W) [F U, G]*.
+    """
+    mean, factors = _move(state, transition, noise, control)
+    return FactoredGaussian(mean, *_orthogonalise(factors, len(mean))[:2])
 
 
-def project(state: Gaussian, row: Vector) -> tuple[Entry, Entry]:
+def project(state: FactoredGaussian, row: Vector) -> tuple[Entry, Entry]:
     """The mean and variance of `row @ state`."""
-    spread = Spread(_product([row], state.spread.rows), state.diagonal)
-    return dot(row, state.mean), covariance(spread)[0][0].real
+    factors = CovarianceFactors(_product([row], state.factors.rows), state.diagonal)
+    return dot(row, state.mean), covariance(factors)[0][0].real
 
 
-def condition(
-    state: Gaussian,
+def update(
+    state: FactoredGaussian,
     row: Vector,
     value: Entry,
     variance: Entry,
-    present: Bool[Array, "*batch"],
-) -> tuple[Gaussian, Float[Array, "*batch"]]:
-    """Takes in `value = row @ state + noise`, and gives its log density too.
+    present: Entry,
+) -> tuple[FactoredGaussian, Entry]:
+    """The distribution of x given z = h x + N(0, r), and the log density of z, by Bierman's method.
+
+    With S = h P h* + r and K = P h* / S, that is N(m + K (z - h m), P - K S K*).
 
     Where `present` is false, `value` and `variance` may be NaN and nothing changes.
     """
-    loading = _product([row], state.spread.rows)[0]
+    loading = _product([row], state.factors.rows)[0]
     gain = _weighted_conjugate(loading, state.diagonal)
     innovation = jnp.where(present, value, 0) - dot(row, state.mean)
     # The floor lets an observation be exact.
@@ -175,29 +185,31 @@ def condition(
             old = upper[i][j - i - 1]
             upper[i][j - i - 1] = _minus(old, _times(gain[i], pull))
             gain[i] = _sum([gain[i], _times(old, weight)])
-        before, total = total, total + _times(loading[j], weight).real
+        before, total = total, total + _times(loading[j], weight)
         precision = present / total
         diagonal[j] = diagonal[j] * jnp.where(present, before * precision, 1)
     step = innovation * precision
     mean = [_sum([m, _times(k, step)]) for m, k in zip(state.mean, gain, strict=True)]
-    axes = 2 if jnp.iscomplexobj(innovation) else 1
-    surprise = (step * innovation.conjugate()).real + axes * present * jnp.log(2 * math.pi * total)
-    return Gaussian(mean, upper, diagonal), -surprise / 2
+    surprise = step * innovation + present * jnp.log(2 * math.pi * total)
+    return FactoredGaussian(mean, upper, diagonal), -surprise / 2
 
 
 def smooth(
-    filtered: Gaussian,
-    later: Gaussian,
+    filtered: FactoredGaussian,
+    later: FactoredGaussian,
     transition: Matrix,
-    noise: Spread,
+    noise: CovarianceFactors,
     control: Vector | None = None,
-) -> Gaussian:
-    """One Rauch-Tung-Striebel step back from `later`, the smoothed state after this transition."""
+) -> FactoredGaussian:
+    """One Rauch-Tung-Striebel step back from `later`, the smoothed N(m', P') of F x + u + N(0, Q).
+
+    With G = P F* (F P F* + Q)^-1, that is N(m + G (m' - F m - u), P - G F P + G P' G*).
+    """
     size = len(filtered.mean)
     predicted, moved = _move(filtered, transition, noise, control)
-    now = [row + [0] * len(noise.weights) for row in filtered.spread.rows]
-    # Factoring both states together gives the gain and the spread of now given later.
-    upper, _, residual = _orthogonalise(Spread(now + moved.rows, moved.weights), size)
+    now = [row + [0] * len(noise.weights) for row in filtered.factors.rows]
+    # Factoring both states together gives the gain and the covariance of now given later.
+    upper, _, residual = _orthogonalise(CovarianceFactors(now + moved.rows, moved.weights), size)
     gain: Matrix = [[] for _ in range(size)]
     for row, coupling in zip(gain, upper, strict=False):
         for j in range(size):
@@ -206,11 +218,6 @@ def smooth(
             )
     surprise = [a - b for a, b in zip(later.mean, predicted, strict=True)]
     mean = [m + dot(row, surprise) for m, row in zip(filtered.mean, gain, strict=True)]
-    carried = Spread(_product(gain, later.spread.rows), later.diagonal)
-    spread = _beside(Spread(residual, moved.weights), carried)
-    return Gaussian(mean, *_orthogonalise(spread, size)[:2])
-
-
-def choose(condition: Bool[Array, "*batch"], if_true: Any, if_false: Any) -> Any:
-    """`jnp.where` over two trees of one shape."""
-    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)
+    carried = CovarianceFactors(_product(gain, later.factors.rows), later.diagonal)
+    factors = add(CovarianceFactors(residual, moved.weights), carried)
+    return FactoredGaussian(mean, *_orthogonalise(factors, size)[:2])

@@ -1,25 +1,19 @@
 """The Kalman filter of L5IN+ (Shoushtari et al. 2022, section 4.3)."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, ArrayLike, Float, Real
 
 from fusion.kalman import factored
-from fusion.kalman.linear import (
-    KalmanStep,
-    Posterior,
-    as_observations,
-    infer,
-    keeping_float64,
-    may_be_nonzero,
-    trajectory_first,
-)
-from fusion.kalman.loop import scan_for
+from fusion.kalman.linear import Posterior, as_observations, keeping_float64, may_be_nonzero
+from fusion.kalman.loop import Scan, scan_for
 from fusion.kalman.sharding import sharded
+from fusion.kalman.unrolled import KalmanStep, infer
 from indoor_core.errors import InputError
 
 _ACROSS_AXES = np.add.outer(np.arange(4), np.arange(4)) % 2 == 1
@@ -28,9 +22,9 @@ _UNKNOWN_M2 = (1e14, 1e14, 1e8, 1e8)
 
 
 def l5in_filter(
-    observations: Float[ArrayLike, "trajectory time 4"],
-    process_sigma: Float[ArrayLike, "..."] = 0.1,
-    observation_sigma: Float[ArrayLike, "..."] = 1.0,
+    observations: Real[ArrayLike, "..."],
+    process_sigma: Real[ArrayLike, "..."] | Sequence[float] = 0.1,
+    observation_sigma: Real[ArrayLike, "..."] | Sequence[float] = 1.0,
     initial_mean: Float[ArrayLike, "... 4"] | None = None,
     initial_cov: Float[ArrayLike, "... 4 4"] | None = None,
     *,
@@ -39,7 +33,8 @@ def l5in_filter(
     """Filters the state (X, Y, dX, dY), which moves by (dX, dY) each step and is observed whole.
 
     Args:
-        observations: A fix, and the odometry summed since the previous fix. NaN is missing.
+        observations: [trajectory, time, 4]: a fix, and the odometry summed since the previous fix.
+            NaN is missing.
         process_sigma: Q is its square times the identity. One number, or one a trajectory.
         observation_sigma: The same for R.
         initial_mean: The state at step 0, before its observation. By default that observation.
@@ -64,7 +59,7 @@ def _solve(
     cov: Any,
     axes: int,
     smooth: bool,
-    scan: Any,
+    scan: Scan,
 ) -> Posterior:
     dtype = jnp.result_type(observations, 1.0)
     count, length, _ = observations.shape
@@ -83,7 +78,7 @@ def _solve(
     )
     identity = np.eye(size, dtype=int)
     transition = (identity + np.eye(size, k=size // 2, dtype=int)).tolist()
-    noise = factored.Spread(identity.tolist(), [jnp.tile(process_m2, axes)] * size)
+    noise = factored.CovarianceFactors(identity.tolist(), [jnp.tile(process_m2, axes)] * size)
     variances = [jnp.tile(observation_m2, axes)] * size
 
     def describe(now: tuple[Array, Array]) -> KalmanStep:
@@ -93,6 +88,4 @@ def _solve(
 
     folded = observations.astype(dtype).transpose(1, 2, 0).reshape(length, size, -1)
     inputs = jnp.arange(length) > 0, folded
-    means, log_likelihood, entries = infer(initial, inputs, describe, smooth, scan)
-    means = trajectory_first(means, count)
-    return Posterior(means, log_likelihood.reshape(axes, count).sum(axis=0), entries)
+    return Posterior(*infer(initial, inputs, describe, count, smooth, scan))

@@ -1,19 +1,23 @@
 """The Kalman filter and Rauch-Tung-Striebel smoother, over a batch of trajectories."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Bool, Float, Int
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
 
-from fusion.kalman import factored
-from fusion.kalman.factored import Gaussian, Matrix, Spread, Vector, choose
-from fusion.kalman.loop import is_traced, scan_for
+from fusion.kalman import algebra, factored, unrolled
+from fusion.kalman.algebra import Gaussian
+from fusion.kalman.loop import Recursion, Scan, forward_backward, is_traced, scan_for
 from fusion.kalman.sharding import sharded
+from fusion.kalman.unrolled import KalmanStep, as_entries
 from indoor_core.errors import InputError
+
+# Unrolled algebra runs ten times as fast, but its program grows with the cube of the state's size.
+_MOST_UNROLLED = 6
 
 
 class LinearModel(NamedTuple):
@@ -38,38 +42,11 @@ _BATCHED_RANKS = LinearModel(2, 3, 4, 4, 4, 4, 3), 3, 1  # Then the observations
 
 
 class Posterior(NamedTuple):
-    """Each step's Gaussian, and the log density of each trajectory's observations.
+    """Each step's Gaussian, and the log density of each trajectory's observations."""
 
-    `cov_entries` holds the covariances' upper triangles, laid out as the scan wrote them. Gathering
-    them takes longer than filtering, so `cov` does that only when asked.
-    """
-
-    mean: Float[Array, "trajectory time state"]
-    log_likelihood: Float[Array, " trajectory"]
-    cov_entries: list[list[Float[Array, "time *folded"]]]
-
-    @property
-    def cov(self) -> Float[Array, "trajectory time state state"]:
-        """The full covariances."""
-        gather = keeping_float64(_gather, self.mean)
-        return gather(self.cov_entries, self.mean.shape[-1])
-
-
-@functools.partial(jax.jit, static_argnums=1)
-def _gather(entries: Matrix, size: int) -> Array:
-    """Independent axes that were folded into the batch become interleaved blocks."""
-    axes, length = size // len(entries), len(entries[0][0])
-    packed = jnp.stack([entry for row in entries for entry in row])
-    packed = packed.reshape(len(packed), length, axes, -1).transpose(3, 1, 0, 2)
-    # A product with zeros and ones spreads the entries three times as fast as stacking them.
-    places = np.zeros((packed.shape[2], axes, size, size), packed.dtype)
-    for k, (i, j) in enumerate(zip(*np.triu_indices(len(entries)), strict=True)):
-        for axis in range(axes):
-            row, column = i * axes + axis, j * axes + axis
-            places[k, axis, row, column] = places[k, axis, column, row] = 1
-    packed = jax.lax.optimization_barrier(packed.reshape(-1, packed.shape[2] * axes))
-    cells = jnp.matmul(packed, places.reshape(-1, size * size), precision="highest")
-    return cells.reshape(-1, length, size, size)
+    mean: Float[ArrayLike, "*trajectory time state"]
+    cov: Float[ArrayLike, "*trajectory time state state"]
+    log_likelihood: Float[ArrayLike, "*trajectory"]
 
 
 def keeping_float64(function: Callable[..., Any], data: Any) -> Callable[..., Any]:
@@ -86,92 +63,6 @@ def keeping_float64(function: Callable[..., Any], data: Any) -> Callable[..., An
     return call
 
 
-class KalmanStep(NamedTuple):
-    """One time step: the move that leads into it, then observations with independent noise."""
-
-    moves: Bool[Array, "*batch"]
-    transition: Matrix
-    noise: Spread
-    control: Vector | None
-    rows: Matrix
-    values: Vector
-    variances: Vector
-    present: Vector
-
-
-def filter_step(state: Gaussian, step: KalmanStep) -> tuple[Gaussian, Float[Array, "*batch"]]:
-    """Predicts, then takes in the observations one by one."""
-    moved = factored.predict(state, step.transition, step.noise, step.control)
-    state, log_density = choose(step.moves, moved, state), jnp.zeros_like(state.diagonal[0])
-    for observed in zip(step.rows, step.values, step.variances, step.present, strict=True):
-        state, term = factored.condition(state, *observed)
-        log_density += term
-    return state, log_density
-
-
-def infer(
-    initial: Gaussian, inputs: Any, describe: Callable[[Any], KalmanStep], smooth: bool, scan: Any
-) -> tuple[Float[Array, "time state batch"], Float[Array, " batch"], Matrix]:
-    """Scans over time-major `inputs`, a slice of which `describe` turns into a Step.
-
-    Returns:
-        The means, the log-likelihoods and the covariances' entries.
-    """
-
-    def moments(state: Gaussian) -> tuple[Array, Matrix]:
-        cov = factored.covariance(state.spread)
-        return jnp.stack(state.mean), [row[i:] for i, row in enumerate(cov)]
-
-    def forward(carry: tuple[Gaussian, Array], now: Any) -> tuple[Any, Any]:
-        state, log_density = filter_step(carry[0], describe(now))
-        return (state, carry[1] + log_density), state if smooth else moments(state)
-
-    def backward(later: Gaussian, pair: tuple[Gaussian, Any, Array]) -> tuple[Any, Any]:
-        filtered, following, last = pair
-        step = describe(following)
-        state = factored.smooth(filtered, later, step.transition, step.noise, step.control)
-        state = choose(step.moves & ~last, state, filtered)
-        return state, moments(state)
-
-    start = initial, jnp.zeros_like(initial.diagonal[0])
-    (final, log_likelihood), results = scan(forward, start, inputs)
-    if smooth:
-        following = jax.tree.map(lambda column: jnp.roll(column, -1, axis=0), inputs)
-        last = jnp.arange(len(results.diagonal[0]))[::-1] == 0
-        _, results = scan(backward, final, (results, following, last), reverse=True)
-    means, upper = results
-    return means, log_likelihood, upper
-
-
-def trajectory_first(means: Array, count: int) -> Float[Array, "trajectory time state"]:
-    """Undoes the scan's layout. The barrier keeps XLA from making two copies of one transpose."""
-    flat = jax.lax.optimization_barrier(means.reshape(-1, count))
-    return flat.T.reshape(count, len(means), -1)
-
-
-def _lists(array: Array, rank: int) -> Any:
-    """Splits the leading `rank` axes into lists; a batch axis of one becomes a scalar."""
-    if rank:
-        return [_lists(part, rank - 1) for part in array]
-    return array[0] if len(array) == 1 else array
-
-
-def _independent(rows: Matrix, values: Vector, cov: Matrix, present: Vector) -> tuple[Any, ...]:
-    """Subtracts from each observation the noise that it shares with those after it."""
-    size = range(len(values))
-    # Rows of the identity stand in for missing coordinates, which leaves the marginal of the rest.
-    cov = [[jnp.where(present[i] & present[j], cov[i][j], i == j) for j in size] for i in size]
-    noise = factored.factor([], cov)
-    joined = [
-        [jnp.where(there, entry, 0) for entry in [*row, value]]
-        for row, value, there in zip(rows, values, present, strict=True)
-    ]
-    for i in reversed(size[:-1]):
-        shared = [factored.dot(noise.upper[i], list(c)) for c in zip(*joined[i + 1 :], strict=True)]
-        joined[i] = [entry - part for entry, part in zip(joined[i], shared, strict=True)]
-    return [row[:-1] for row in joined], [row[-1] for row in joined], noise.diagonal
-
-
 @functools.partial(jax.jit, static_argnums=(3, 4, 5))
 def _solve(
     model: LinearModel,
@@ -179,7 +70,7 @@ def _solve(
     lengths: Array | None,
     smooth: bool,
     correlated: bool,
-    scan: Any,
+    scan: Scan,
 ) -> Posterior:
     observations = observations.astype(jnp.result_type(observations, 1.0))
     count, length, observed = observations.shape
@@ -208,14 +99,57 @@ def _solve(
         else:
             varying[name] = array
 
-    def describe(now: tuple[Array, Array, dict[str, Array]]) -> KalmanStep:
-        index, values, fields = now[0], _lists(now[1], 1), fixed | now[2]
-        alive = True if lengths is None else _lists(index < lengths, 0)
-        moves = alive & (index > 0)
-        present = [alive & ~jnp.isnan(value) for value in values]
+    steps = jnp.arange(length)[:, None]
+    alive = steps < (length if lengths is None else lengths)
+    inputs = alive, alive & (steps > 0), jnp.moveaxis(observations, 0, -1), varying
+    if max(size, observed) > _MOST_UNROLLED:
+        with jax.default_matmul_precision("highest"):
+            return _solve_dense(fixed, inputs, smooth)
+    return _solve_unrolled(fixed, inputs, smooth, correlated, scan)
+
+
+def _solve_dense(fixed: dict[str, Array], inputs: Any, smooth: bool) -> Posterior:
+    def batch_first(tree: Any) -> Any:
+        return jax.tree.map(lambda array: jnp.moveaxis(array, -1, 0), tree)
+
+    def motion(now: Any) -> tuple[Array, Array, Array]:
+        """F, Q and u. Where a trajectory does not move on, they leave its state as it is."""
+        _, moves, _, varying = now
+        fields, moves = batch_first(fixed | varying), moves[:, None, None]
+        identity = jnp.eye(initial.mean.shape[-1], dtype=zero.dtype)
+        return (
+            jnp.where(moves, fields["transition"], identity),
+            jnp.where(moves, fields["process_cov"], 0),
+            jnp.where(moves[:, 0], fields.get("control", 0 * identity[0]), 0),
+        )
+
+    def filter_step(state: Gaussian, now: Any) -> tuple[Gaussian, Array]:
+        alive, _, values, varying = batch_first(now)
+        fields, present = batch_first(fixed) | varying, alive[:, None] & ~jnp.isnan(values)
+        state = algebra.predict(state, *motion(now))
+        rows, cov = fields["observation"], fields["observation_cov"]
+        return algebra.update(state, rows, cov, values, present)
+
+    def smooth_step(filtered: Gaussian, later: Gaussian, following: Any) -> Gaussian:
+        return algebra.smooth(filtered, later, *motion(following))
+
+    initial = Gaussian(*batch_first((fixed["initial_mean"], fixed["initial_cov"])))
+    zero = jnp.zeros_like(initial.mean[:, 0])
+    recursion = Recursion(filter_step, smooth_step, report=lambda state: state)
+    states, total = forward_backward(recursion, initial, zero, inputs, smooth, jax.lax.scan)
+    return Posterior(states.mean.swapaxes(0, 1), states.cov.swapaxes(0, 1), total)
+
+
+def _solve_unrolled(
+    fixed: dict[str, Array], inputs: Any, smooth: bool, correlated: bool, scan: Scan
+) -> Posterior:
+    def describe(now: Any) -> KalmanStep:
+        alive, moves, values, varying = now
+        alive, moves, values = as_entries(alive, 0), as_entries(moves, 0), as_entries(values, 1)
+        fields, present = fixed | varying, [alive & ~jnp.isnan(value) for value in values]
 
         def entries(name: str, rank: int) -> Any:
-            listed = _lists(fields[name], rank)
+            listed = as_entries(fields[name], rank)
             if name in varying and not name.startswith("observation"):  # Padding may be NaN.
                 return jax.tree.map(lambda entry: jnp.where(moves, entry, 0), listed)
             return listed
@@ -223,20 +157,15 @@ def _solve(
         rows, cov = entries("observation", 2), entries("observation_cov", 2)
         variances = [row[i] for i, row in enumerate(cov)]
         if correlated or "observation" in varying:
-            rows, values, variances = _independent(rows, values, cov, present)
-        noise = factored.factor([], entries("process_cov", 2)).spread
+            rows, values, variances = unrolled.decorrelate(rows, values, cov, present)
+        noise = factored.factor([], entries("process_cov", 2)).factors
         control = entries("control", 1) if "control" in fields else None
         transition = entries("transition", 2)
         return KalmanStep(moves, transition, noise, control, rows, values, variances, present)
 
-    initial = factored.factor(_lists(fixed["initial_mean"], 1), _lists(fixed["initial_cov"], 2))
-    inputs = jnp.arange(length), jnp.moveaxis(observations, 0, -1), varying
-    means, log_likelihood, entries = infer(initial, inputs, describe, smooth, scan)
-    return Posterior(
-        trajectory_first(means, count),
-        log_likelihood.reshape(count),
-        jax.tree.map(lambda entry: entry.reshape(length, count), entries),
-    )
+    mean, cov = fixed["initial_mean"], fixed["initial_cov"]
+    initial = factored.factor(as_entries(mean, 1), as_entries(cov, 2))
+    return Posterior(*unrolled.infer(initial, inputs, describe, mean.shape[-1], smooth, scan))
 
 
 def _with_rank(name: str, value: Any, shape: tuple[int, ...]) -> Array:
@@ -283,14 +212,15 @@ def _run(model: LinearModel, observations: Any, lengths: Any, smooth: bool) -> P
 
 def kalman_filter(
     model: LinearModel,
-    observations: Float[ArrayLike, "trajectory time observed"],
-    lengths: Int[ArrayLike, " trajectory"] | None = None,
+    observations: Real[ArrayLike, "..."],
+    lengths: Int[ArrayLike, " trajectory"] | Sequence[int] | None = None,
 ) -> Posterior:
     """Each state given the observations up to it. Works under `jit`, `vmap` and `grad`.
 
     Args:
-        model: For a few states: the algebra is unrolled, so compilation grows with their cube.
-        observations: NaN marks a missing coordinate. Their precision is that of the result.
+        model: Up to six states and observed coordinates take a faster form of the algebra.
+        observations: [trajectory, time, observed], in the precision that the result is to have.
+            NaN marks a missing coordinate.
         lengths: Past its length a trajectory keeps its last state, whatever the padding holds.
     """
     return _run(model, observations, lengths, smooth=False)
@@ -298,8 +228,8 @@ def kalman_filter(
 
 def kalman_smoother(
     model: LinearModel,
-    observations: Float[ArrayLike, "trajectory time observed"],
-    lengths: Int[ArrayLike, " trajectory"] | None = None,
+    observations: Real[ArrayLike, "..."],
+    lengths: Int[ArrayLike, " trajectory"] | Sequence[int] | None = None,
 ) -> Posterior:
     """Each state given all observations. The arguments are those of `kalman_filter`."""
     return _run(model, observations, lengths, smooth=True)

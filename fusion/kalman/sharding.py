@@ -17,11 +17,19 @@ Result = TypeVar("Result")
 _LARGEST_SHARE = 16  # So that the devices finish together, and Ctrl-C is soon heard.
 
 
+def float64_devices() -> list[Any]:
+    """This process's devices, or its CPU if they lack float64 and complex128, as TPUs do."""
+    if jax.default_backend() in ("cpu", "gpu"):
+        return jax.local_devices()
+    return jax.local_devices(backend="cpu")
+
+
 def in_shares(work: Callable[[slice], list[Result]], count: int) -> list[Result]:
-    """Joins the results of `work` on slices of `count` trajectories, each on one device."""
-    devices = jax.local_devices()[:count]
+    """Joins the results of `work` on slices of `count` trajectories, each on a float64 device."""
+    devices = float64_devices()[:count]
     if len(devices) < 2 and count <= _LARGEST_SHARE:
-        return work(slice(None))
+        with jax.default_device(float64_devices()[0]):
+            return work(slice(None))
     size = min(_LARGEST_SHARE, -(-count // len(devices)))
 
     def run(start: int, device: Any) -> list[Result]:
@@ -73,16 +81,9 @@ def _solve_shares(
     arrays: list[jax.Array],
 ) -> Any:
     def on_device(*own: jax.Array) -> Any:
-        result = solve(*jax.tree.unflatten(tree, own), *settings)
-        entries = jax.tree.map(
-            lambda entry: entry.reshape(len(entry), -1, len(result.mean)), result.cov_entries
-        )
-        return result._replace(cov_entries=jax.tree.map(lambda x: x.transpose(2, 0, 1), entries))
+        return solve(*jax.tree.unflatten(tree, own), *settings)
 
     whole = jax.shard_map(
         on_device, mesh=mesh, in_specs=specs, out_specs=PartitionSpec(AXIS), check_vma=False
     )(*arrays)
-    whole = jax.tree.map(lambda array: array[:count], whole)
-    # The compiler cancels the two transposes, which only put every result's batch axis first.
-    entries = jax.tree.map(lambda entry: entry.transpose(1, 2, 0), whole.cov_entries)
-    return whole._replace(cov_entries=entries)
+    return jax.tree.map(lambda array: array[:count], whole)

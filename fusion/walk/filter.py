@@ -1,160 +1,208 @@
-"""The robust filter: it doubts bad fixes, and runs a rival in case the position has jumped."""
+"""The multiple-model filter, which infers the sensors' states and the noise levels with the walk.
+
+It runs one Kalman filter for each state of the odometry, state of the source of fixes and
+hypothesis about the noise, and weighs them by how well they predict the fixes (Magill 1965). Of the
+histories that lead into one of them, the likeliest survives, as in the Viterbi algorithm for
+switching linear systems (Pavlovic, Rehg and MacCormick 2000).
+"""
 
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.tree_util import Partial
+from jaxtyping import Array, Bool, Float, Float64, Int
 
 from fusion.kalman import factored
-from fusion.kalman.factored import Gaussian, Spread, choose
-from fusion.kalman.loop import take
-from fusion.walk.model import JUMP_GAIN, JUMP_M2, FixStep, unknown_state
-from indoor_core.metrics.coverage import radius_in_sigmas
+from fusion.kalman.factored import CovarianceFactors, Matrix
+from fusion.kalman.loop import choose, chunked_scan, take, unfused
+from fusion.walk import model, switching
+from fusion.walk.bank import BankSummary, FilterBank, summarise
+from fusion.walk.model import (
+    FIX_ROW,
+    Disturbance,
+    squared_distance,
+)
+from fusion.walk.noise import NoiseLevels, NoisePrior
+from fusion.walk.preintegration import Leg, OdometrySums
+from fusion.walk.switching import BIASED, GOOD, HOLDS, SILENT, SWITCHES, FixInput
 
-# A bias that outlasts the walk cannot be seen in it. Where errors are seen to persist, this
-# multiple of their variance is taken to persist for good.
-UNSEEN_BIAS = 0.75
-
-# A fix is good or bad, in spells. A bad one has a heavy-tailed error, five times as wide and
-# some metres more.
-_TURNS_BAD, _STAYS_BAD, _BAD_WIDTH, _BAD_M = 0.02, 0.75, 5.0, 6.0
-# A rival filter supposes that the position and heading jumped. Each second of fixes that it
-# explains better is worth at most _EVIDENCE_PER_S, and it takes over after PATIENCE_S of them.
-PATIENCE_S, _EVIDENCE_PER_S = 15.0, 2.0
-GATE = radius_in_sigmas(0.99) ** 2  # The squared Mahalanobis distance that the rival accepts.
-
-
-class Contest(NamedTuple):
-    """The main filter and its rival, side by side along the axis of `states` and `bad`.
-
-    Attributes:
-        states: Their beliefs.
-        bad: The probability, for each, that the last fix was bad.
-        support_s: For each, the seconds of good fixes that have confirmed it, up to PATIENCE_S.
-        progress_s: The rival's evidence so far.
-        bias_precision: A running mean of one over the fixes' correlated variance.
-    """
-
-    states: Gaussian
-    bad: Any
-    support_s: Any
-    progress_s: Any
-    bias_precision: Any
-
-    @classmethod
-    def start(cls, position: Any = 0j) -> "Contest":
-        """Before the first fix."""
-        states = jax.tree.map(lambda entry: entry + np.zeros(2), unknown_state(position))
-        return cls(states, np.zeros(2), np.zeros(2), np.float64(0), np.float64(0))
+_BETWEEN_NOISE_CHANGES_S = 1e9
+_CHUNK = 32  # Fixes for each call of the compiled loop.
 
 
-class Verdict(NamedTuple):
-    """What one fix did. Pairs are (main, rival), as they stood before any swap.
+_ODOMETRY_STATE = np.arange(2)[:, None, None]
+_SOURCE_STATE = np.arange(3)[:, None]
+
+
+class Ancestry(NamedTuple):
+    """Where each filter came from at a fix, for the smoother to trace back.
 
     Attributes:
-        state: The belief of whichever filter leads afterwards.
-        log_density: Of the fix, under the main filter.
-        white_m2: The variance that each filter gave the fix.
-        bad: The probability that each gave to its being bad.
-        born: Whether the rival was started at this fix.
-        swapped: Whether the rival took over after it.
-        support_s: The main filter's support before the fix.
-        doubt_m2: Variance to add for the chance that the rival is right.
-        bias_m2: Variance to add for the bias that cannot be seen.
+        switch: Its row of `SWITCHES`.
+        toggled: Whether, before that, the odometry changed its state.
+        renewed: Whether, before that, its hypothesis took over the filters of `donor`.
+        donor: The likeliest hypothesis before the fix.
+        donor_fix_level: The levels that the donor had reached.
     """
 
-    state: Gaussian
-    log_density: Any
-    white_m2: Any
-    bad: Any
-    born: Any
-    swapped: Any
-    support_s: Any
-    doubt_m2: Any
-    bias_m2: Any
+    switch: Int[Any, "*fix 2 3 hypothesis"]
+    toggled: Bool[Any, "*fix 2 3 hypothesis"]
+    renewed: Bool[Any, "*fix hypothesis"]
+    donor: Int[Any, "*fix"]
+    donor_fix_level: Float[Any, "*fix 2 3"]
 
 
-def _weigh(miss_m2: Any, spread_m2: Any, step: FixStep, was_bad: Any) -> tuple[Any, Any, Any]:
-    """The fix's log density, its probability of being bad, and the variance that it deserves."""
-    good_m2 = spread_m2 + step.white_m2
-    wide_m2 = _BAD_WIDTH**2 * (step.white_m2 + step.loading_m**2) + _BAD_M**2
-    bad_white_m2 = wide_m2 + miss_m2 / 2  # Student's t with two degrees of freedom.
-    bad_m2 = spread_m2 + bad_white_m2
-    prior = _TURNS_BAD + (_STAYS_BAD - _TURNS_BAD) * was_bad
-    if_good = (1 - prior) * jnp.exp(-miss_m2 / (2 * good_m2)) / good_m2
-    if_bad = prior * (spread_m2 + wide_m2) / bad_m2**2
-    bad = if_bad / (if_good + if_bad)
-    # The two cases' gains are averaged, but a fix under no real suspicion keeps its full weight.
-    shares = (1 - bad) / good_m2, jnp.maximum(bad - 0.1, 0) / bad_m2
-    white_m2 = (shares[0] * step.white_m2 + shares[1] * bad_white_m2) / (shares[0] + shares[1])
-    return jnp.log((if_good + if_bad) / (2 * jnp.pi)), bad, white_m2
+class FilterRun(NamedTuple):
+    """A pass over fixes in time order: the bank at its end, and for each fix what it did."""
+
+    bank: FilterBank
+    time_s: Float64[np.ndarray, " fix"]
+    fixes: FixInput
+    summaries: BankSummary
+    ancestry: Ancestry
 
 
-def _contest_step(old: Contest, step: FixStep) -> tuple[Contest, Verdict]:
-    old = choose(step.slot == 1, Contest.start(step.fix), old)
-    row, is_rival = [1, 0, step.loading_m], np.array([False, True])
-    states = factored.predict(old.states, *step.motion.matrices())
-    expected, spread_m2 = factored.project(states, row)
-    miss = step.fix - expected
-    miss_m2 = miss.real**2 + miss.imag**2
-    log_density, bad, white_m2 = _weigh(miss_m2, spread_m2, step, old.bad)
+def run_filter(
+    prior: NoisePrior,
+    odometry: OdometrySums,
+    rows: Float64[np.ndarray, "fix 4"],
+    bank: FilterBank | None = None,
+    known: int = 0,
+) -> FilterRun:
+    """Filters rows of time, x, y and unit of error.
 
-    passes = miss_m2[1] <= GATE * (spread_m2[1] + step.white_m2)
-    evidence = jnp.clip((log_density[1] - log_density[0] - 0.5) / _EVIDENCE_PER_S, -1, 1)
-    progress_s = old.progress_s + step.worth_s * jnp.where(passes, evidence, -1)
-    born = (progress_s < 0) | (step.slot == 1)
-    reborn = is_rival & born & (step.slot > 1)
-    states = choose(reborn, take(states, 0), states)
-    jump = Spread([[1, 0], [0, 1], [0, 0]], [reborn * JUMP_M2, reborn * JUMP_GAIN])
-    states = factored.predict(states, np.eye(3, dtype=int).tolist(), jump)
-    white_m2 = jnp.where(reborn, step.white_m2, white_m2 * step.crowding)
-    bad = jnp.where(reborn, 0, bad)
-    states, _ = factored.condition(states, row, step.fix, white_m2, jnp.array(True))
+    To go on from a `bank`, begin the rows with the last two that it has taken in, or as many as
+    there are, and say how many are `known`.
+    """
+    time_s, xy_m, unit_m = rows[:, 0], rows[:, 1:3], rows[:, 3]
+    hop_m2 = np.append(np.inf, np.sum(np.diff(xy_m, axis=0) ** 2, axis=1))
+    fixes = take(FixInput(xy_m, unit_m, hop_m2, odometry.legs_between(time_s)), slice(known, None))
+    bank = bank or _initial_bank(prior, take(fixes, 0))
+    bank, results = chunked_scan(Partial(filter_step, prior), bank, fixes, chunk=_CHUNK)
+    return FilterRun(bank, time_s[known:], fixes, *results)
 
-    # A fix that nothing could contradict, such as the first after a silence, confirms nothing.
-    unchecked = reborn | (spread_m2 > _BAD_WIDTH**2 * (step.white_m2 + step.loading_m**2))
-    support_s = jnp.minimum(old.support_s + step.worth_s * (1 - bad), PATIENCE_S)
-    support_s = jnp.where(unchecked, 0, support_s)
-    progress_s = jnp.where(born, 0, progress_s)
-    needed_s = jnp.minimum(support_s[0] + PATIENCE_S / 10, PATIENCE_S)
-    swapped = progress_s > needed_s
-    pairs = states, bad, support_s
-    pairs = choose(swapped, take(pairs, slice(None, None, -1)), pairs)
-    progress_s = jnp.where(swapped, needed_s, progress_s)  # The old leader may yet win back.
-    precision = 1 / (step.loading_m**2 + 1e-12)
-    precision = jnp.where(step.slot == 1, precision, 0.9 * old.bias_precision + 0.1 * precision)
-    apart = states.mean[0][1] - states.mean[0][0]
-    doubt_m2 = (progress_s / needed_s) ** 2 * (apart.real**2 + apart.imag**2) / 2
-    verdict = Verdict(
-        take(pairs[0], 0),
-        log_density[0],
-        white_m2,
-        bad,
-        born,
-        swapped,
-        old.support_s[0],
-        doubt_m2,
-        UNSEEN_BIAS / precision,
+
+def _initial_bank(prior: NoisePrior, first: FixInput) -> FilterBank:
+    """The filters before the first fix."""
+    probability = switching.initial_odds()[..., None] * prior.probability
+    every = np.ones(probability.shape)
+    levels = prior.levels._replace(fix=prior.levels.fix * first.unit_m)
+    state = model.initial_state(
+        first.xy_m, every * switching.initial_bias_m2(levels, _SOURCE_STATE)
     )
-    return Contest(pairs[0], pairs[1], pairs[2], progress_s, precision), verdict
+    fix_level, precision = every * prior.levels.fix, every * prior.fix_precision
+    return FilterBank(state, fix_level, precision, probability / probability.sum())
 
 
-def fresh_history(depth: int) -> Contest:
-    """Room for the contests after the latest `depth` fixes."""
-    return jax.tree.map(lambda entry: np.repeat(np.asarray(entry)[None], depth, 0), Contest.start())
+def filter_step(
+    prior: NoisePrior, bank: FilterBank, fix: FixInput
+) -> tuple[FilterBank, tuple[BankSummary, Ancestry]]:
+    """Takes in one fix."""
+    bank, renewed, donor, donor_fix_level = _switch_noise(prior, bank, fix.leg)
+    bank, toggled = _switch_odometry(bank, fix.leg)
+    holds = _ODOMETRY_STATE == HOLDS
+    extra = Disturbance(bias_lasts=_SOURCE_STATE == BIASED)
+    state = model.advance(bank.state, fix.leg, _levels(prior, bank, fix), extra, holds)
+    state = choose(holds, state, model.relearn_gain(state, fix.leg, prior.levels))
+    bank, switch = _switch_source(prior, bank._replace(state=state), fix)
+    bank = _take_in(prior, bank, fix, jnp.asarray(SWITCHES[:, 2])[switch])
+    density = bank.probability.sum()
+    bank = bank._replace(probability=bank.probability / density)
+    ancestry = Ancestry(switch.astype(jnp.int8), toggled, renewed, donor, donor_fix_level)
+    return bank, (summarise(prior, bank, jnp.log(density)), ancestry)
 
 
-def robust_step(history: Contest, step: FixStep) -> tuple[Contest, Verdict]:
-    """Takes a fix in after that of the slot before, which lets a late fix rewind the filter."""
-    depth = len(history.progress_s)
-    new, verdict = _contest_step(take(history, (step.slot - 1) % depth), step)
-    new = choose(step.slot > 0, new, take(history, 0))  # Slot 0 is padding.
-    put = jax.lax.dynamic_update_index_in_dim
-    return jax.tree.map(lambda a, b: put(a, b, step.slot % depth, 0), history, new), verdict
+def _levels(prior: NoisePrior, bank: FilterBank, fix: FixInput) -> NoiseLevels:
+    return prior.levels._replace(fix=bank.fix_level * fix.unit_m)
 
 
-def scoring_step(contest: Contest, step: FixStep) -> tuple[Contest, Any]:
-    """The same filter on fixes in order, for their log densities alone."""
-    contest, verdict = _contest_step(contest, step)
-    return contest, verdict.log_density
+def _turn_part(prior: NoisePrior, fix: FixInput) -> Array:
+    return switching.unseen_turn(fix.leg, prior.levels, _ODOMETRY_STATE == HOLDS)
+
+
+def _switch_noise(
+    prior: NoisePrior, bank: FilterBank, leg: Leg
+) -> tuple[FilterBank, Array, Array, Array]:
+    """The noise may change, so a hypothesis that is ruled out starts again from the likeliest."""
+    probability = bank.probability.sum(axis=(0, 1))
+    donor = probability.argmax()
+    change = switching.chance(leg, _BETWEEN_NOISE_CHANGES_S) * prior.probability
+    renewed = probability < change * probability[donor]
+    best = jax.tree.map(lambda entry: jax.lax.dynamic_index_in_dim(entry, donor, -1), bank)
+    fresh = FilterBank(best.state, prior.levels.fix, prior.fix_precision, change * best.probability)
+    return choose(renewed, fresh, bank), renewed, donor, best.fix_level[..., 0]
+
+
+@unfused
+def _switch_odometry(bank: FilterBank, leg: Leg) -> tuple[FilterBank, Array]:
+    """The odometry may fail or come back. Its next leg counts only where it holds."""
+    fails, returns = switching.odometry_chances(leg)
+    leaving = bank.probability * jnp.where(_ODOMETRY_STATE == HOLDS, fails, returns)
+    staying, arriving = bank.probability - leaving, leaving[::-1]
+    toggled = arriving > staying
+    bank = choose(toggled, jax.tree.map(lambda entry: jnp.flip(entry, -3), bank), bank)
+    return bank._replace(probability=jnp.maximum(staying, arriving)), toggled
+
+
+@unfused
+def _switch_source(prior: NoisePrior, bank: FilterBank, fix: FixInput) -> tuple[FilterBank, Array]:
+    """Weighs the fix in. Each state of the source keeps the likeliest way into it."""
+    likelihoods = switching.event_likelihoods(
+        bank.state, _levels(prior, bank, fix), prior.stickiness, _turn_part(prior, fix), fix
+    )
+    chances = switching.switch_chances(fix)
+    joint = jnp.stack(
+        [
+            (bank.probability * likelihoods[event])[:, origin] * chances[origin, to, event]
+            for origin, to, event in SWITCHES.tolist()
+        ]
+    )
+    ways = [np.flatnonzero(SWITCHES[:, 1] == state) for state in (GOOD, SILENT, BIASED)]
+    probability = jnp.stack([joint[rows].sum(axis=0) for rows in ways], axis=1)
+    switch = jnp.stack([rows[0] + joint[rows].argmax(axis=0) for rows in ways], axis=1)
+    origin = jnp.asarray(SWITCHES[:, 0])[switch]
+
+    def inherit(entry: Array) -> Array:
+        good, silent, biased = jnp.split(entry, 3, axis=-2)
+        return jnp.where(origin == GOOD, good, jnp.where(origin == SILENT, silent, biased))
+
+    return jax.tree.map(inherit, bank)._replace(probability=probability), switch
+
+
+@unfused
+def _take_in(prior: NoisePrior, bank: FilterBank, fix: FixInput, event: Array) -> FilterBank:
+    """Updates each filter's state, and its estimate of the fixes' variance s^2.
+
+    With an innovation e of variance S, of which the part f is new error of the fixes, the score of
+    log s^2 is f (|e|^2 / 2S - 1) and its information is f^2. One step of recursive maximum
+    likelihood adds the score over the information so far.
+    """
+    levels, extra = (
+        _levels(prior, bank, fix),
+        switching.disturbance(event, fix.leg, _turn_part(prior, fix)),
+    )
+    duration_s = fix.leg.duration_s
+    kept = jnp.where(extra.bias_ends, 0.0, 1.0)
+    noise = CovarianceFactors(
+        [[1, duration_s, 0], [0, 1, 0], [0, 0, 1]],
+        [
+            extra.position_m2,
+            extra.velocity_m2_per_s2,
+            extra.bias_m2 + (1 - kept) * levels.shared_m2,
+        ],
+    )
+    matrix: Matrix = [[1, 0, 0], [0, jnp.where(extra.stops, 0.0, 1.0), 0], [0, 0, kept]]
+    state = bank.state._replace(given_gain=factored.predict(bank.state.given_gain, matrix, noise))
+    expected_m, spread_m2 = model.project(state, FIX_ROW)
+    measured = switching.is_measured(event)
+    state = model.take_fix(state, fix.xy_m, levels.white_m2, measured)
+
+    spread_m2 = spread_m2 + levels.white_m2
+    renewal = 2 * duration_s / (levels.correlation_s + 2 * duration_s + 1e-9)
+    part = (levels.white_m2 + renewal * levels.shared_m2) / spread_m2 * (measured & ~fix.repeats)
+    score = part * (squared_distance(fix.xy_m, expected_m) / (2 * spread_m2) - 1)
+    precision = bank.fix_precision + part**2
+    fix_level = bank.fix_level * jnp.exp(jnp.clip(score / precision, -1, 1) / 2)
+    return FilterBank(state, fix_level, precision, bank.probability)

@@ -1,22 +1,29 @@
 """Joins fixes and odometry into a track, with the default model."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Float64
 
 from fusion.kalman.sharding import in_shares
-from fusion.walk.fit import Fit, fit_walks
-from fusion.walk.model import WalkInputs, given_or_default
-from fusion.walk.noise import Noise
-from fusion.walk.online import filter_walk
-from fusion.walk.precise import following
-from fusion.walk.preintegration import bend
-from fusion.walk.smoother import Course, smooth_walk
-from fusion.walk.unstated import least_variance_m2
+from fusion.walk import alignment
+from fusion.walk.estimates import FixFindings
+from fusion.walk.faults import SensorFault, describe_faults, find_faults
+from fusion.walk.noise import (
+    SMALLEST_SIGMA_M,
+    Noise,
+    level_names,
+    noise_prior,
+)
+from fusion.walk.online import MAX_OVERTAKEN, filter_walk
+from fusion.walk.preintegration import OdometrySums
+from fusion.walk.smoother import smooth_walk
+from fusion.walk.switching import GOOD
 from indoor_core.errors import InputError
-from indoor_core.geometry.plane import as_xy
+from indoor_core.notes import note
 from indoor_core.track import Track
 
 _SHORTEST_VISIT_S = 15.0
@@ -27,11 +34,12 @@ class Fused(NamedTuple):
 
     Attributes:
         track: At the odometry's times and on its clock; with fixes alone, at theirs.
-        noise: The levels used, whether given, fitted or default; online, their medians.
+        noise: The levels used, given or inferred: their medians over the fixes.
         clock_offset_s: What was added to the fixes' times.
         heading_offset_deg: The anticlockwise turn from the odometry's frame to the fixes'.
         scale: What the odometry's lengths were multiplied by. Both are None with fixes alone.
         rejected: How many fixes were judged bad, and given little weight.
+        set_aside: The spells in which the fixes or the odometry were judged wrong.
     """
 
     track: Track
@@ -40,6 +48,7 @@ class Fused(NamedTuple):
     heading_offset_deg: float | None
     scale: float | None
     rejected: int
+    set_aside: tuple[SensorFault, ...] = ()
 
 
 def fuse(
@@ -70,62 +79,72 @@ def fuse_all(
     noise: Noise | None = None,
     clock_offset_s: float | None = None,
 ) -> list[Fused]:
-    """`fuse` on many pairs of fixes and odometry: the same results, with the fitting batched."""
+    """`fuse` on many pairs of fixes and odometry: the same results, shared among devices."""
     noise = noise or Noise()
     if not np.isfinite(clock_offset_s or 0):
         raise InputError(f"The clock offset is {clock_offset_s}. Give it in seconds.")
     pairs = [_tidy(fixes, odometry) for fixes, odometry in pairs]
-    walks = [WalkInputs.of(fixes, odometry, noise) for fixes, odometry in pairs]
 
-    def fuse_share(share: slice) -> list[Fused]:
-        some = walks[share]
-        if online:
-            fits = [Fit(given_or_default(noise, w.names), clock_offset_s or 0.0) for w in some]
-        else:
-            fits = fit_walks(some, noise, clock_offset_s)
-        return [
-            _fuse_walk(walk, odometry, fit, noise, online)
-            for walk, (_, odometry), fit in zip(some, pairs[share], fits, strict=True)
-        ]
+    def fuse_share(share: slice) -> list[tuple[Fused, list[str]]]:
+        return [_fuse_walk(*pair, online, noise, clock_offset_s) for pair in pairs[share]]
 
-    return in_shares(fuse_share, len(walks))
+    results = in_shares(fuse_share, len(pairs))
+    for result, sentences in results:  # Notes are collected from the calling thread only.
+        for sentence in sentences:
+            note(f"{result.track.name}: {sentence}" if result.track.name else sentence)
+    return [result for result, _ in results]
 
 
 def _fuse_walk(
-    walk: WalkInputs, odometry: Track | None, fit: Fit, noise: Noise, online: bool
-) -> Fused:
-    fix_s = walk.fixes.time_s + fit.clock_offset_s
+    fixes: Track, odometry: Track | None, online: bool, noise: Noise, offset_s: float | None
+) -> tuple[Fused, list[str]]:
+    """One trajectory's result, and what to note about it."""
+    sums = OdometrySums(odometry, use_covariances=noise.drift_m_per_sqrt_s is None)
+    stated = fixes.sigma_m is not None and not np.isnan(fixes.sigma_m).all()
+    names = level_names(noise, stated, sums.states_covariances)
+    prior = noise_prior(noise, names, has_odometry=odometry is not None)
     if odometry is not None:
-        _require_overlap(fix_s, odometry)
-    time_s = np.unique(fix_s) if odometry is None else odometry.time_s
+        windows = alignment.Windows.of(fixes)
+        guess_s = alignment.guess_offset_s(windows, sums) if offset_s is None else offset_s
+        alignment.require_one_unit(windows, sums, guess_s)
+        if offset_s is None and guess_s and not online:
+            rows = _rows(fixes, names)[np.unique(windows.rows)]
+            offset_s = alignment.confirm_offset_s(guess_s, prior, sums, rows)
+    offset_s = offset_s or 0.0
+    fixes, sentences = _shifted(fixes, offset_s), []
+    if odometry is not None:
+        _require_overlap(fixes.time_s, odometry)
+    time_s = np.unique(fixes.time_s) if odometry is None else odometry.time_s
     if online:
-        course, levels = filter_walk(walk, noise, *fit, time_s)
-        return _result(course, walk, fit._replace(levels=levels), odometry, online)
-    levels, shared_m2, straight_s = following(walk, *fit, noise)
-    fit = fit._replace(levels=levels)
-    course = smooth_walk(walk, *fit, time_s, straight_s)
-    course = course._replace(variance_m2=course.variance_m2 + shared_m2)
-    if not set(walk.names) <= noise.given().keys():
-        course = course._replace(variance_m2=_widened(course.variance_m2, walk, fit, noise))
-    return _result(course, walk, fit, odometry, online)
+        estimates, findings, arrivals = filter_walk(fixes, sums, noise, time_s)
+        names, late = arrivals.names, arrivals.too_late
+        if late:
+            sentences.append(f"Left out {late} fixes that over {MAX_OVERTAKEN} others overtook.")
+    else:
+        estimates, findings = smooth_walk(_rows(fixes, names), sums, prior, time_s)
+    track = Track(
+        estimates.time_s,
+        estimates.xy_m,
+        sigma_m=np.sqrt(estimates.variance_m2),
+        floor=None if fixes.floor is None else _floors(fixes, online)[estimates.fix_row],
+        name=fixes.name or (odometry.name if odometry else None),
+        crs=fixes.crs,
+    )
+    result = _result(track, findings, names, offset_s, has_odometry=odometry is not None)
+    return result, sentences + describe_faults(result.set_aside)
 
 
-def _widened(variance_m2: np.ndarray, walk: WalkInputs, fit: Fit, noise: Noise) -> np.ndarray:
-    """The smoother's variance, allowing for what fitting the levels could not see."""
-    variance_m2 = variance_m2 * _fitting_doubt(len(walk.fixes))
-    if walk.names.fix in noise.given():
-        return variance_m2
-    if walk.names.fix == "fix_factor":
-        # Stated error that hardly shows may be common to all fixes, as on a resting phone.
-        return variance_m2 + max(0.5 - fit.levels.fix**2, 0) * np.median(walk.unit_m) ** 2
-    rows = np.column_stack([walk.fixes.time_s + fit.clock_offset_s, walk.fixes.xy_m])
-    bends_m, _ = bend(walk.path, rows[:-2], rows[1:-1], rows[2:])
-    return np.maximum(variance_m2, least_variance_m2(np.append(bends_m, np.nan)[None]))
+def _rows(fixes: Track, names: list[str]) -> Float64[np.ndarray, "fix 4"]:
+    """A fix that states no sigma, among others that do, takes that of the one before."""
+    unit_m = np.ones(len(fixes))
+    if names[0] == "fix_factor":
+        unit_m = pd.Series(fixes.sigma_m).ffill().bfill().clip(lower=SMALLEST_SIGMA_M).to_numpy()
+    return np.column_stack([fixes.time_s, fixes.xy_m, unit_m])
 
 
-def _fitting_doubt(count: int) -> float:
-    """Fitted levels are themselves uncertain. A few fixes barely move them from their priors."""
-    return 1 + min(2 / count**0.5, (count - 1) / 20)
+def _shifted(fixes: Track, offset_s: float) -> Track:
+    received_s = None if fixes.received_s is None else fixes.received_s + offset_s
+    return dataclasses.replace(fixes, time_s=fixes.time_s + offset_s, received_s=received_s)
 
 
 def _tidy(fixes: Track, odometry: Track | None) -> tuple[Track, Track | None]:
@@ -158,19 +177,17 @@ def _floors(fixes: Track, online: bool) -> np.ndarray:
 
 
 def _result(
-    course: Course, walk: WalkInputs, fit: Fit, odometry: Track | None, online: bool
+    track: Track, findings: FixFindings, names: list[str], offset_s: float, has_odometry: bool
 ) -> Fused:
-    fixes = walk.fixes
-    track = Track(
-        course.time_s,
-        as_xy(course.position),
-        sigma_m=np.sqrt(course.variance_m2),
-        floor=None if fixes.floor is None else _floors(fixes, online)[course.source],
-        name=fixes.name or (odometry.name if odometry else None),
-        crs=fixes.crs,
-    )
-    # Headings are averaged as vectors, so that 350 and 20 degrees make 5.
-    heading_deg = float(np.degrees(np.angle(course.gain.sum()))) if odometry else None
-    scale = float(np.median(np.abs(course.gain))) if odometry else None
-    noise = Noise(**dict(zip(walk.names, fit.levels, strict=True)))
-    return Fused(track, noise, fit.clock_offset_s, heading_deg, scale, int(course.rejected.sum()))
+    levels = dict(zip(names, np.median(findings.levels, axis=1).tolist(), strict=True))
+    heading_deg = scale = None
+    if has_odometry:
+        holds = ~findings.odometry_fails
+        gain = findings.gain[holds] if holds.any() else findings.gain
+        # Headings are averaged as vectors, so that 350 and 20 degrees make 5.
+        heading_deg, scale = float(np.angle(gain.sum(), deg=True)), float(np.median(np.abs(gain)))
+    else:
+        del levels["drift_m_per_sqrt_s"], levels["turn_per_sqrt_s"]
+    rejected = int(np.sum(findings.source_state != GOOD))
+    faults = find_faults(findings)
+    return Fused(track, Noise(**levels), offset_s, heading_deg, scale, rejected, faults)

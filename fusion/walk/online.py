@@ -1,151 +1,169 @@
-"""The default model as a causal filter, on whole files or step by step."""
+"""The multiple-model filter run causally, on whole files or step by step."""
 
 import bisect
-import logging
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
-from jaxtyping import ArrayLike, Complex128, Float, Float64
+from jax.tree_util import Partial
+from jaxtyping import Array, ArrayLike, Bool, Float, Float64
 
-from fusion.kalman import factored
-from fusion.kalman.factored import Gaussian
-from fusion.kalman.loop import CHUNK, join, run_tape, take
-from fusion.walk.filter import Verdict, fresh_history, robust_step
-from fusion.walk.gauge import SPAN_S, Gauge
-from fusion.walk.model import (
-    FixStep,
-    Levels,
-    Reading,
-    Transition,
-    WalkInputs,
-    given_or_default,
+from fusion.kalman.loop import chunked_scan, join, take
+from fusion.kalman.sharding import float64_devices
+from fusion.walk import model
+from fusion.walk.alignment import Windows, require_one_unit
+from fusion.walk.bank import FilterBank
+from fusion.walk.estimates import FixFindings, WalkEstimates, unseen_variance_m2
+from fusion.walk.faults import SensorFault, find_faults
+from fusion.walk.filter import FilterRun, run_filter
+from fusion.walk.model import POSITION_ROW, Disturbance, WalkState
+from fusion.walk.noise import (
+    SMALLEST_SIGMA_M,
+    UNSTATED_SIGMA_M,
+    Noise,
+    NoiseLevels,
     level_names,
-    position_of,
+    noise_prior,
 )
-from fusion.walk.noise import Noise
-from fusion.walk.preintegration import Path
-from fusion.walk.smoother import Course
+from fusion.walk.preintegration import Leg, OdometrySums
+from fusion.walk.switching import HOLDS, SILENT
 from indoor_core.errors import InputError
+from indoor_core.geometry.plane import as_complex
 from indoor_core.track import Track
 
 LOOK_AHEAD_S = 0.5
 MAX_OVERTAKEN = 254
 _BLOCK = 1 << 16
-_log = logging.getLogger(__name__)
 
 
 class _Latest(NamedTuple):
-    """The newest fix after each arrival: its time, levels and least variance, and what it did.
+    """The filter's view after the newest fix, as it stood at each arrival."""
 
-    `shift` moves the estimate onto a fix that is followed. The filter itself is left alone, so a
-    wrong decision to follow does no lasting harm.
-    """
-
-    time_s: Float64[np.ndarray, " arrival"]
-    levels: Levels
+    findings: FixFindings
+    state: WalkState
+    odometry_holds: Bool[np.ndarray, " arrival"]
+    previous_s: Float64[np.ndarray, " arrival"]
+    added_m2: Float64[np.ndarray, " arrival"]
     least_m2: Float64[np.ndarray, " arrival"]
-    shift: Complex128[np.ndarray, " arrival"]
-    verdict: Verdict
 
 
-class _Filter:
+class ArrivalFilter:
     """Takes fixes in order of arrival. A late one rewinds to its own time and replays the rest."""
 
-    def __init__(self, path: Path, noise: Noise, chunk: int) -> None:
-        self._path, self._gauge, self._chunk = path, Gauge(path, noise), chunk
-        self._history = fresh_history(MAX_OVERTAKEN + 2)
-        self._fixes: list[list[float]] = []  # Time, x, y and what the gauge says, in time order.
+    def __init__(self, odometry: OdometrySums, noise: Noise, fixes_stated: bool) -> None:
+        """Whether the first fix states a sigma decides the prior on the fixes' error."""
+        self.names = level_names(noise, fixes_stated, odometry.states_covariances)
+        self._odometry, self._prior = odometry, noise_prior(noise, self.names, len(odometry) > 0)
+        self._unit_m = 1.0
+        self._follows_stated = noise.fix_sigma_m is None
+        self.fixes: list[list[float]] = []  # Time, x, y and unit of error, in time order.
+        self._banks: dict[int, FilterBank | None] = {0: None}  # By how many fixes they have had.
+        self._newest: list[_Latest] = []
         self.too_late = 0
 
-    def _earlier(self, place: int) -> list[list[float]]:
-        """The fixes that the gauge compares this one with."""
-        known = self._fixes
-        far = max(bisect.bisect(known, [known[place][0] - SPAN_S + 1e-3]) - 1, 0)
-        furthest = bisect.bisect(known, [known[far][0] - SPAN_S + 1e-3]) - 1
-        return [known[max(k, 0)][:3] for k in (place - 1, place - 2, far, furthest)]
-
-    def absorb(self, fixes: list[list[float]], levels: Levels) -> _Latest | None:
-        """Takes rows of time, x, y and stated sigma. None if there were none."""
-        known, tape, newest, fresh, earlier = self._fixes, [], [], [], []
-        for fix in fixes:
-            place = bisect.bisect_left(known, fix[:3])
-            if len(known) - place > MAX_OVERTAKEN:
+    def absorb(self, arrivals: list[list[float]]) -> _Latest:
+        """Takes rows of time, x, y and stated sigma, in which NaN repeats the last sigma."""
+        results: list[_Latest] = []
+        for *fix, stated_m in arrivals:
+            if self._follows_stated and not np.isnan(stated_m):
+                self._unit_m = self._unit_for(stated_m)
+            place = bisect.bisect_left(self.fixes, fix)
+            if place == len(self.fixes):
+                self.fixes.append([*fix, self._unit_m])
+                continue
+            results += self._run_to(len(self.fixes))
+            if len(self.fixes) - place > MAX_OVERTAKEN:
                 self.too_late += 1
-            elif place == len(known) or known[place][:3] != fix[:3]:
-                known.insert(place, fix)
-                fresh.append(fix)
-                earlier.append(self._earlier(place))
-                tape += [(k + 1, known[k - 1][0], known[k]) for k in range(place, len(known))]
-            if not tape:  # Take the newest again, so that every arrival has a result.
-                tape.append((len(known), known[max(len(known) - 2, 0)][0], known[-1]))
-            newest.append(len(tape) - 1)
-        if not tape:
-            return None
-        if fresh:
-            gauged = self._gauge.adapt(levels, np.array(fresh), np.array(earlier))
-            for fix, its_levels in zip(fresh, gauged.tolist(), strict=True):
-                fix[3:] = its_levels
-        slot, before_s, rows = map(np.array, zip(*tape, strict=True))
-        readings = Reading.of(self._path, slot, before_s, rows[:, 0], rows[:, 1:3], 1.0)
-        levels = Levels(*rows[:, 3:-2].T)
-        steps = FixStep.of(readings, levels)
-        self._history, verdicts = run_tape(robust_step, self._history, steps, self._chunk)
-        shift = rows[:, -1] * (verdicts.bad[:, 0] < 0.5) * (steps.fix - verdicts.state.mean[0])
-        return take(_Latest(rows[:, 0], levels, rows[:, -2], shift, verdicts), np.array(newest))
+            elif self.fixes[place][:3] != fix:
+                self.fixes.insert(place, [*fix, self._unit_m])
+                self._banks = {count: bank for count, bank in self._banks.items() if count <= place}
+                self._run_to(place)
+                self._run_to(len(self.fixes))
+            results += self._newest
+        return join(results + self._run_to(len(self.fixes)))
+
+    def _unit_for(self, stated_m: float) -> float:
+        """A fix's level is a factor if the first fix stated a sigma, and else in metres."""
+        unit_m = max(stated_m, SMALLEST_SIGMA_M)
+        return unit_m if self.names[0] == "fix_factor" else unit_m / UNSTATED_SIGMA_M
+
+    def _run_to(self, end: int) -> list[_Latest]:
+        """Filters on from the last stored bank, until `end` fixes are in."""
+        results = []
+        while (start := max(self._banks)) < end:
+            stop, known = min(end, start + MAX_OVERTAKEN), min(start, 2)
+            rows = np.array(self.fixes[start - known : stop])
+            run = run_filter(self._prior, self._odometry, rows, self._banks[start], known)
+            self._banks[stop] = run.bank
+            results.append(self._latest(run))
+            self._newest = [take(results[-1], slice(-1, None))]
+            needed = max(count for count in self._banks if count <= max(stop - MAX_OVERTAKEN, 0))
+            self._banks = {count: bank for count, bank in self._banks.items() if count >= needed}
+        return results
+
+    def _latest(self, run: FilterRun) -> _Latest:
+        summaries, fixes = run.summaries, run.fixes
+        odometry, source, _ = np.unravel_index(summaries.leader, run.bank.probability.shape)
+        levels, gain = summaries.levels, as_complex(summaries.state.gain)
+        holds = odometry == HOLDS
+        fails = (~holds | self._prior.is_worst(levels.drift)) & (len(self._odometry) > 0)
+        findings = FixFindings(run.time_s, fails, source, fixes.repeats, gain, levels)
+        measured_again = fixes.repeats & (source != SILENT)
+        unseen_m2 = unseen_variance_m2(
+            levels, fixes.unit_m, measured_again, self._prior.infers_factor
+        )
+        previous_s = run.time_s - fixes.leg.duration_s
+        added_m2 = summaries.doubt_m2 + unseen_m2
+        return _Latest(findings, summaries.state, holds, previous_s, added_m2, summaries.least_m2)
 
 
-def _ahead(_: None, row: tuple[Gaussian, Transition]) -> tuple[None, Any]:
-    return None, position_of(factored.predict(row[0], *row[1].matrices()))
+def _ahead(_: None, row: tuple[WalkState, Leg, NoiseLevels, Array]) -> tuple[None, Any]:
+    state, leg, levels, holds = row
+    return None, model.project(
+        model.advance(state, leg, levels, Disturbance(), holds), POSITION_ROW
+    )
 
 
 def _predict(
-    path: Path, latest: _Latest, time_s: np.ndarray, chunk: int
-) -> tuple[np.ndarray, np.ndarray]:
-    fix_s, levels, least_m2, shift, verdict = latest
-    motion = Transition.of(path.legs(fix_s, time_s), levels)
-    position, variance_m2 = run_tape(_ahead, None, (verdict.state, motion), chunk)[1]
-    return position + shift, np.maximum(variance_m2 + verdict.doubt_m2 + verdict.bias_m2, least_m2)
+    odometry: OdometrySums, latest: _Latest, time_s: Float64[np.ndarray, " time"], chunk: int
+) -> tuple[Float64[np.ndarray, "time 2"], Float64[np.ndarray, " time"]]:
+    """The position and its variance at each time, from the view after the fix before it."""
+    findings = latest.findings
+    legs = odometry.legs(latest.previous_s, findings.time_s, np.maximum(time_s, findings.time_s))
+    rows = latest.state, legs, findings.levels, latest.odometry_holds
+    xy_m, variance_m2 = chunked_scan(Partial(_ahead), None, rows, chunk=chunk)[1]
+    return xy_m, np.maximum(variance_m2 + latest.added_m2, latest.least_m2)
 
 
 def filter_walk(
-    walk: WalkInputs,
-    noise: Noise,
-    levels: Levels,
-    clock_offset_s: float,
-    time_s: Float64[np.ndarray, " time"],
-) -> tuple[Course, Levels]:
-    """The position at each time, from the fixes that had arrived by then; and the usual levels."""
-    fixes, alone = walk.fixes, not len(walk.path.time_s)
+    fixes: Track, odometry: OdometrySums, noise: Noise, time_s: Float64[np.ndarray, " time"]
+) -> tuple[WalkEstimates, FixFindings, ArrivalFilter]:
+    """The position at each time, from the fixes that had arrived by then."""
+    # Without odometry a row stands for a fix, so it waits a moment for that fix. With odometry,
+    # only the first rows do.
+    wait_s, first_wait_s = (0.0, LOOK_AHEAD_S) if len(odometry) else (LOOK_AHEAD_S, 0.0)
     arrival_s = fixes.time_s
     if fixes.received_s is not None:
-        # Without odometry a row stands for a fix, so it waits a moment for that fix.
-        arrival_s = np.fmax(fixes.time_s, fixes.received_s - alone * LOOK_AHEAD_S)
+        arrival_s = np.fmax(fixes.time_s, fixes.received_s - wait_s)
     order = np.argsort(arrival_s, kind="stable")
-    arrival_s = arrival_s[order] + clock_offset_s
-    stated_m = np.full(len(fixes), np.nan) if fixes.sigma_m is None else fixes.sigma_m
-    rows = np.column_stack([fixes.time_s + clock_offset_s, fixes.xy_m, stated_m])[order]
-    arrival_s[0] -= (not alone) * LOOK_AHEAD_S
+    arrival_s = arrival_s[order]
+    arrival_s[0] -= first_wait_s
     time_s = time_s[time_s >= arrival_s[0]]
     if not len(time_s):
         raise InputError("No fix arrives before the track ends. Check the `received` column.")
-    tracker = _Filter(walk.path, noise, CHUNK)
-    blocks = (rows[row : row + CHUNK].tolist() for row in range(0, len(rows), CHUNK))
-    latest = join([tracker.absorb(block, levels) for block in blocks])
-    if tracker.too_late:
-        _log.info(
-            "Left out %d fixes that over %d others overtook.", tracker.too_late, MAX_OVERTAKEN
-        )
+    stated_m = np.full(len(fixes), np.nan) if fixes.sigma_m is None else fixes.sigma_m
+    rows = np.column_stack([fixes.time_s, fixes.xy_m, stated_m])[order]
+    tracker = ArrivalFilter(odometry, noise, fixes_stated=not np.isnan(rows[0, 3]))
+    latest = tracker.absorb(rows.tolist())
     arrived = np.searchsorted(arrival_s, time_s, side="right") - 1
     parts = [
-        _predict(walk.path, take(latest, arrived[part]), time_s[part], CHUNK)
+        _predict(odometry, take(latest, arrived[part]), time_s[part], chunk=1024)
         for part in (slice(row, row + _BLOCK) for row in range(0, len(time_s), _BLOCK))
     ]
-    position, variance_m2 = join(parts)
-    newest, verdicts = np.maximum.accumulate(order)[arrived], latest.verdict
-    gain, rejected = verdicts.state.mean[1], verdicts.bad[:, 0] > 0.5
-    usual = Levels(*np.median(latest.levels, axis=1).tolist())
-    course = Course(time_s, position, variance_m2, newest, gain, rejected)
-    return course, usual if walk.names.fix == "fix_sigma_m" else usual._replace(fix=levels.fix)
+    xy_m, variance_m2 = join(parts)
+    estimates = WalkEstimates(time_s, xy_m, variance_m2, np.maximum.accumulate(order)[arrived])
+    return estimates, latest.findings, tracker
 
 
 class OnlineEstimate(NamedTuple):
@@ -162,8 +180,9 @@ class OnlineFuser:
     def __init__(self, noise: Noise | None = None, clock_offset_s: float = 0.0) -> None:
         """`clock_offset_s` is added to the fixes' times; levels not in `noise` adapt."""
         self._noise, self._clock_offset_s = noise or Noise(), clock_offset_s
-        self._path = Path(stated=self._noise.drift_m_per_sqrt_s is None)
-        self._filter = _Filter(self._path, self._noise, chunk=4)
+        self._odometry = OdometrySums(use_covariances=self._noise.drift_m_per_sqrt_s is None)
+        self._filter: ArrivalFilter | None = None
+        self._findings: list[FixFindings] = []
         self._waiting: list[list[float]] = []
         self._latest: _Latest | None = None
         self._now_s, self._steps_stated = -np.inf, False
@@ -171,11 +190,11 @@ class OnlineFuser:
     def add_odometry(
         self,
         time_s: float,
-        xy_m: Float[ArrayLike, "2"],
-        step_cov_m2: Float[ArrayLike, "2 2"] | None = None,
+        xy_m: Float[ArrayLike, "2"] | Sequence[float],
+        step_cov_m2: Float[ArrayLike, "2 2"] | Sequence[Sequence[float]] | None = None,
     ) -> None:
         """Adds the odometry's next position, in its own frame. Give every covariance or none."""
-        point_m, known_s = _checked(time_s, xy_m), self._path.time_s
+        point_m, known_s = _checked(time_s, xy_m), self._odometry.time_s
         if len(known_s) and time_s <= known_s[-1]:
             raise InputError(f"Odometry at {time_s} s is not later than that at {known_s[-1]} s.")
         if self._latest is not None and not len(known_s):
@@ -184,42 +203,62 @@ class OnlineFuser:
             raise InputError("Give step_cov_m2 with every step of the odometry, or with none.")
         self._steps_stated = step_cov_m2 is not None
         cov_m2 = None if step_cov_m2 is None else np.asarray(step_cov_m2, float)[None]
-        self._path.extend(Track(np.array([time_s], float), point_m[None], step_cov_m2=cov_m2))
+        self._odometry.extend(Track(np.array([time_s], float), point_m[None], step_cov_m2=cov_m2))
 
     def add_fix(
-        self, time_s: float, xy_m: Float[ArrayLike, "2"], sigma_m: float | None = None
+        self,
+        time_s: float,
+        xy_m: Float[ArrayLike, "2"] | Sequence[float],
+        sigma_m: float | None = None,
     ) -> None:
         """Adds a fix as it arrives. `time_s` is when it was measured, however long ago."""
         point_m = _checked(time_s, xy_m)
         if not 0 <= (sigma_m or 0) < np.inf:
             raise InputError(f"sigma_m is {sigma_m}. It must be 0 or more, or None.")
         stated_m = np.nan if sigma_m is None else sigma_m
-        self._waiting.append([time_s + self._clock_offset_s, *point_m.tolist(), stated_m])
+        self._waiting.append([float(time_s) + self._clock_offset_s, *point_m.tolist(), stated_m])
 
     def estimate(self, time_s: float | None = None) -> OnlineEstimate | None:
         """The position at `time_s`, by default that of the newest odometry, or else fix.
 
         Returns None until there is a fix. Times must not go back from one call to the next.
         """
-        known_s = self._path.time_s
+        known_s = self._odometry.time_s
         if time_s is None:
             newest_fix_s = max([self._now_s, *(fix[0] for fix in self._waiting)])
             time_s = max(float(known_s[-1]), self._now_s) if len(known_s) else newest_fix_s
         if time_s < self._now_s:
             raise InputError(f"{time_s} s is before the last estimate, at {self._now_s} s.")
         self._now_s = time_s
-        names = level_names(self._noise, False, len(known_s) > 0, self._steps_stated)
-        levels = given_or_default(self._noise, names)
         # A fix waits until the odometry has reached it.
         ready_s = min(time_s, known_s[-1]) if len(known_s) else time_s
         ready = [fix for fix in self._waiting if fix[0] <= ready_s]
         self._waiting = [fix for fix in self._waiting if fix[0] > ready_s]
-        if (results := self._filter.absorb(ready, levels)) is not None:
-            self._latest = take(results, slice(-1, None))
-        if self._latest is None:
-            return None
-        place, variance_m2 = _predict(self._path, self._latest, np.array([time_s]), 1)
-        return OnlineEstimate(time_s, place.view(float), float(np.sqrt(variance_m2[0])))
+        with jax.default_device(float64_devices()[0]):
+            if ready:
+                self._absorb(ready)
+            if self._latest is None:
+                return None
+            xy_m, variance_m2 = _predict(
+                self._odometry, self._latest, np.array([time_s], float), chunk=1
+            )
+        return OnlineEstimate(time_s, xy_m[0], float(np.sqrt(variance_m2[0])))
+
+    def set_aside(self) -> tuple[SensorFault, ...]:
+        """The spells so far in which a sensor was judged wrong, as judged at the time."""
+        return find_faults(join(self._findings)) if self._findings else ()
+
+    def _absorb(self, arrivals: list[list[float]]) -> None:
+        if self._filter is None:
+            self._filter = ArrivalFilter(self._odometry, self._noise, not np.isnan(arrivals[0][3]))
+        before = len(self._filter.fixes)
+        results = self._filter.absorb(arrivals)
+        self._latest = take(results, slice(-1, None))
+        self._findings.append(results.findings)
+        # The units are checked again each time that the fixes have doubled.
+        if len(self._odometry) and len(self._filter.fixes).bit_length() > before.bit_length():
+            rows = np.array(self._filter.fixes)
+            require_one_unit(Windows.of(Track(rows[:, 0], rows[:, 1:3])), self._odometry, 0.0)
 
 
 def _checked(time_s: float, xy_m: Any) -> Float64[np.ndarray, "2"]:

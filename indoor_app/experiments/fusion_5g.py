@@ -2,7 +2,6 @@
 
 import copy
 import dataclasses
-import hashlib
 import itertools
 import logging
 from pathlib import Path
@@ -15,9 +14,10 @@ from ml_collections.config_dict import placeholder
 
 import fusion
 from indoor_core.errors import InputError
-from indoor_core.files import write_json
+from indoor_core.files import content_sha256, write_json
 from indoor_core.metrics.coverage import radius_in_sigmas
 from indoor_core.metrics.tracks import error_cdf, error_statistics
+from indoor_core.notes import collect_notes
 from indoor_core.simulators.five_g import Measurements, Network, simulate_measurements
 from indoor_core.simulators.five_g_setups import read_setups
 from indoor_core.simulators.paths import rotate, simulate_odometry, simulate_paths
@@ -77,7 +77,11 @@ def _latest(fixes: Measurements, time_s: np.ndarray) -> np.ndarray:
 
 
 def _paper_filter(
-    fixes: Measurements, time_s: np.ndarray, odometry_m: Paths, start_m: Paths, config: ConfigDict
+    fixes: Measurements,
+    time_s: np.ndarray,
+    odometry_m: Paths,
+    start_m: Float64[np.ndarray, "walk 1 2"],
+    config: ConfigDict,
 ) -> Paths:
     """It steps once a fix, from the true start; odometry carries its estimate to the present."""
     at_fixes_m = interpolate(fixes.time_s, time_s, odometry_m)
@@ -107,9 +111,10 @@ def _compare(
         (Track(fixes.time_s, xy_m, sigma_m, received_s=fixes.received_s), Track(time_s, steps_m))
         for xy_m, sigma_m, steps_m in zip(fixes.xy_m, fixes.sigma_m, turned_m, strict=True)
     ]
-    fused = {"default filter": fusion.fuse_all(pairs, online=True)}
-    if config.smoother:
-        fused["smoother"] = smoothed or fusion.fuse_all(pairs, clock_offset_s=0.0)
+    with collect_notes():  # Each simulated spell would be noted.
+        fused = {"default filter": fusion.fuse_all(pairs, online=True)}
+        if config.smoother:
+            fused["smoother"] = smoothed or fusion.fuse_all(pairs, clock_offset_s=0.0)
     estimates_m = {
         "raw fixes": fixes.xy_m[:, _latest(fixes, time_s)],
         "odometry alone": truth_m[:, :1] + odometry_m,
@@ -151,7 +156,7 @@ def run(config: ConfigDict, workdir: Path | None) -> dict[str, Any]:
     if config.seeds * config.duration_s * config.odometry_rate_hz > _MAX_ROWS:
         raise InputError(f"The walks have over {_MAX_ROWS:,} rows. Lower seeds or duration_s.")
     networks = _networks(config)
-    digest = hashlib.sha256(repr(networks).encode()).hexdigest() if config.setups else ""
+    digest = content_sha256(config.setups) if config.setups else ""
     with open_run(workdir, config, digest) as workdir:
         return cluster.on_first(lambda: _compare_all(networks, config, workdir)) or {}
 

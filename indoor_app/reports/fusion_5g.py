@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from indoor_app.reports.page import Section, panels, write_page
+from indoor_app.reports.page import Section, panels, plot_style, write_page
 from indoor_core.files import staged
 from indoor_core.io.tables.table import write_table
 
@@ -53,6 +53,7 @@ def _row(setting: Setting) -> dict[str, Any]:
     }
 
 
+@plot_style()
 def write_report(path: Path, metrics: dict[str, Any]) -> None:
     """Writes the table and the distributions."""
     settings = metrics["settings"]
@@ -70,6 +71,7 @@ def write_report(path: Path, metrics: dict[str, Any]) -> None:
     write_page(path, "5G fixes and odometry, simulated", sections)
 
 
+@plot_style()
 def write_comparison(workdir: Path, metrics: dict[str, Any], duration_s: float) -> str:
     """Writes summary.csv, setups.png and report.html for named set-ups, and returns the table."""
     settings = metrics["settings"]

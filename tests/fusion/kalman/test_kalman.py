@@ -55,18 +55,19 @@ def test_the_general_filter_agrees_with_filterpy():
     np.testing.assert_allclose(got.cov[0], cov, rtol=0, atol=1e-9)
 
 
-def test_a_model_that_varies_everywhere_agrees_with_one_joint_gaussian():
+@pytest.mark.parametrize("n", [3, 9], ids=["unrolled", "dense"])
+def test_a_model_that_varies_everywhere_agrees_with_one_joint_gaussian(n):
     from scipy.linalg import block_diag
 
     rng, lengths = np.random.default_rng(2), [6, 4, 1]
     model = LinearModel(
-        rng.normal(size=(3, 3)),
-        positive(rng, 3, 3),
-        rng.normal(size=(3, 6, 3, 3)) / 2,
-        positive(rng, 3, 6, 3),
-        rng.normal(size=(3, 6, 2, 3)),
+        rng.normal(size=(3, n)),
+        positive(rng, 3, n),
+        rng.normal(size=(3, 6, n, n)) / n,
+        positive(rng, 3, 6, n),
+        rng.normal(size=(3, 6, 2, n)),
         positive(rng, 3, 6, 2),
-        rng.normal(size=(3, 6, 3)),
+        rng.normal(size=(3, 6, n)),
     )
     values = rng.normal(size=(3, 6, 2))
     values[0, 1, 0] = values[0, 2, 1] = values[1, 2] = NAN
@@ -75,9 +76,9 @@ def test_a_model_that_varies_everywhere_agrees_with_one_joint_gaussian():
     got = kalman_smoother(model, values, lengths)
     for k, length in enumerate(lengths):
         start, start_cov, moves, process, rows, noise, control = (field[k] for field in model)
-        chain = np.eye(3 * length)
+        chain = np.eye(n * length)
         for t in range(1, length):
-            chain[3 * t : 3 * t + 3, 3 * t - 3 : 3 * t] = -moves[t]
+            chain[n * t : n * t + n, n * t - n : n * t] = -moves[t]
         spread = np.linalg.inv(chain)
         mean = spread @ np.concatenate([start, *control[1:length]])
         cov = spread @ block_diag(start_cov, *process[1:length]) @ spread.T
@@ -86,7 +87,7 @@ def test_a_model_that_varies_everywhere_agrees_with_one_joint_gaussian():
         total = look @ cov @ look.T + block_diag(*noise[:length])[np.ix_(seen, seen)]
         gain = np.linalg.solve(total, look @ cov).T
         want = mean + gain @ (flat[seen] - look @ mean)
-        want_cov = np.einsum("titj->tij", (cov - gain @ look @ cov).reshape(length, 3, length, 3))
+        want_cov = np.einsum("titj->tij", (cov - gain @ look @ cov).reshape(length, n, length, n))
         np.testing.assert_allclose(got.mean[k, :length].ravel(), want, rtol=0, atol=1e-9)
         np.testing.assert_allclose(got.cov[k, :length], want_cov, rtol=0, atol=1e-9)
         density = multivariate_normal(look @ mean, total).logpdf(flat[seen])
@@ -184,3 +185,31 @@ def test_wrong_shapes_are_named():
 def test_one_step_of_whole_numbers_keeps_its_precision():
     values = np.array([[[566_000_001, 593_200_001, 1, 0]]])
     np.testing.assert_allclose(l5in_filter(values, smooth=True).mean, values, rtol=0, atol=1e-6)
+
+
+def test_covariances_are_right_under_vmap_jit_and_grad():
+    values = np.random.default_rng(0).normal(size=(3, 2, 6, 4)).astype("f4")
+    values[1, 0, 2] = NAN
+    got, want = jax.jit(jax.vmap(l5in_filter))(values), l5in_filter(values.reshape(6, 6, 4))
+    assert got.cov.shape == (3, 2, 6, 4, 4) and len(jax.tree.leaves(got)) == 3
+    np.testing.assert_allclose(got.cov.reshape(want.cov.shape), want.cov, atol=1e-6)
+    # After one observation, each variance is the observation's.
+    slope = jax.grad(lambda sigma: l5in_filter(values[0, :, :1], 0.1, sigma).cov[0, 0, 0, 0])(3.0)
+    assert float(slope) == pytest.approx(6, rel=1e-4)
+
+
+def test_the_program_for_many_states_does_not_grow_with_their_number():
+    def length(size):
+        eye = np.eye(size)
+        model = LinearModel(eye[0], eye, eye, eye, eye[:3], eye[:3, :3])
+        return str(jax.make_jaxpr(kalman_smoother)(model, jnp.zeros((2, 5, 3)))).count("\n")
+
+    assert length(15) < 1.2 * length(9) < 1500
+
+
+def test_many_states_may_be_known_exactly():
+    eye = np.eye(9, dtype="f4")
+    model = LinearModel(eye[8], np.diag(eye[0]), eye, 0 * eye, eye[:1], ONE)
+    got = kalman_smoother(model, column([2, 2, 2]).astype("f4"))
+    np.testing.assert_allclose(got.mean[0, 0], 1.5 * eye[0] + eye[8], atol=1e-5)
+    np.testing.assert_allclose(got.cov[0, 0], np.diag(eye[0]) / 4, atol=1e-5)

@@ -6,12 +6,12 @@ import pytest
 from scipy.signal import lfilter
 
 from fusion import Noise, OnlineFuser, fuse, fuse_all
-from fusion.walk.filter import GATE
 from indoor_core import InputError, Track, evaluate_tracks, read_recording
 from indoor_core.simulators.five_g import Network, simulate_fixes
 from indoor_core.simulators.paths import rotate, simulate_odometry, simulate_paths
 
 UNIX_S, UTM_M = 1_700_000_000.0, np.array([566_000.0, 5_932_000.0])
+NO_INERTIA = 100.0  # As a speed change, it leaves the motion to the odometry alone.
 KNOWN = Noise(fix_factor=1, correlated_share=0, drift_m_per_sqrt_s=0.3, turn_per_sqrt_s=0.002)
 
 
@@ -43,15 +43,18 @@ def test_the_smoother_agrees_with_a_dense_gaussian_process():
     fix_s = np.array([0.0, 2.5, 3.5, 8.0, 11.0])
     fixes = Track(fix_s, rotate(odometry.at(fix_s).xy_m, 1.0) + 0.01 * fix_s[:, None])
     noise = Noise(0.05, None, 0, 1, drift_m_per_sqrt_s=0.1, turn_per_sqrt_s=0.05)
+    noise = dataclasses.replace(noise, speed_change_mps_per_sqrt_s=NO_INERTIA)
     got = fuse(fixes, odometry, noise=noise, clock_offset_s=0).track
-    place, fine_s = odometry.xy_m @ (1, 1j), np.arange(0.005, 12, 0.01)
-    levers = (place[:, None] - odometry.at(fine_s).xy_m @ (1, 1j)) * (fine_s < time_s[:, None])
+    place = odometry.xy_m @ (1, 1j)
+    # The gain takes a step before each leg, which turns and scales all that follows.
+    levers = (place[:, None] - place[:-1]) * (time_s[:-1] < time_s[:, None])
+    turns = 0.05**2 * np.r_[0.25, np.full(23, 0.5)]
     cov = 1e5 + np.outer(place - place[0], (place - place[0]).conj())
-    cov += 0.1**2 * np.minimum.outer(time_s, time_s) + 0.05**2 * 0.01 * levers @ levers.conj().T
+    cov += 0.1**2 * np.minimum.outer(time_s, time_s) + turns * levers @ levers.conj().T
     seen = np.isin(time_s, fix_s)
-    gain = cov[:, seen] @ np.linalg.inv(cov[np.ix_(seen, seen)] + 0.05**2 * np.eye(5))
-    np.testing.assert_allclose(got.xy_m @ (1, 1j), gain @ (fixes.xy_m @ (1, 1j)), atol=0.01)
-    np.testing.assert_allclose(got.sigma_m**2, np.diag(cov - gain @ cov[seen]).real, rtol=0.1)
+    gain = np.linalg.solve(cov[np.ix_(seen, seen)] + 0.05**2 * np.eye(5), cov[seen]).conj().T
+    np.testing.assert_allclose(got.xy_m @ (1, 1j), gain @ (fixes.xy_m @ (1, 1j)), atol=1e-4)
+    np.testing.assert_allclose(got.sigma_m**2, np.diag(cov - gain @ cov[seen]).real, rtol=1e-3)
 
 
 def test_unstated_noise_levels_are_fitted():
@@ -76,11 +79,6 @@ def test_headings_blend_across_the_wrap():
     xy_m = np.cumsum([(0, 0), *zip(np.cos(turns), np.sin(turns), strict=True)], axis=0)
     result = fuse(Track(time_s, xy_m, np.full(201, 0.05)), Track(time_s, np.outer(time_s, (1, 0))))
     assert result.heading_offset_deg == pytest.approx(5, abs=0.5)
-
-
-def test_the_gate_is_a_squared_distance():
-    assert pytest.approx(9.210, abs=1e-3) == GATE
-    assert 3.0**2 < GATE < 3.1**2
 
 
 def test_outliers_and_spells_are_resisted():
@@ -209,6 +207,7 @@ def test_step_covariances_say_where_the_odometry_is_weak():
     variance_m2 = np.where(np.arange(300) < 150, 1e-4, 0.2)
     odometry = dataclasses.replace(odometry, step_cov_m2=variance_m2[:, None, None] * np.eye(2))
     noise = dataclasses.replace(KNOWN, drift_m_per_sqrt_s=None, step_factor=1)
+    noise = dataclasses.replace(noise, speed_change_mps_per_sqrt_s=NO_INERTIA)
     sigma_m = fuse(fixes, odometry, noise=noise, clock_offset_s=0).track.sigma_m
     assert sigma_m[50:100].max() < sigma_m[200:250].min() / 2
 
@@ -254,8 +253,8 @@ def test_online_sigma_allows_for_errors_that_fixes_share():
 
 def test_online_trusts_poor_odometry_less():
     truth, fixes, odometry = walk(2, drift=1.0, error_m=0.1)
-    fixed = fuse(fixes, odometry, online=True, noise=Noise(drift_m_per_sqrt_s=0.3)).track
-    assert online_scores(truth, fixes, odometry)["ate"] < evaluate_tracks(fixed, truth)["ate"] / 2
+    dead_reckoning_m = np.sqrt(2 * 0.4)  # At that drift, 0.4 s after an exact fix.
+    assert online_scores(truth, fixes, odometry)["ate"] < dead_reckoning_m / 2
 
 
 def test_online_fixes_alone_keep_up_with_a_vehicle():
