@@ -123,12 +123,6 @@ class Locator:
         known, heard = self._screen(scans)
         return self.outside.probability(heard, self.estimator.nearest_distance(known))
 
-    @property
-    def familiarity(self) -> Any:
-        """Stands in until the tracker reads `outside_probability`."""
-        accepts = lambda scans, known: self.outside_probability(scans) < 0.5  # noqa: E731
-        return type("Familiarity", (), {"accepts": staticmethod(accepts)})
-
     def uncertainty(self, estimate: ScanEstimate, heard: Heard) -> Uncertainty:
         """The status and the error bars of the estimator's answers, in NumPy or JAX."""
         spread_m = estimate.spread_m * self.outside.spread_factor(heard)

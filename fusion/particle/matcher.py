@@ -219,8 +219,7 @@ def _pass_to_parents(
     weight = jnp.zeros_like(log_weight).at[parent].add(jnp.exp(log_weight), mode="drop")
     if not pooled:
         return jnp.log(weight), weight.sum()
-    # A particle that does not follow the odometry has no use for its turn.
-    turn = jnp.where(earlier.odometry_mode, 0, earlier.turn_rad % (2 * np.pi) / _BIN_RAD)
+    turn = earlier.turn_rad % (2 * np.pi) / _BIN_RAD
     discrete = earlier.floor, earlier.odometry_mode, earlier.fix_set_aside
     key = jnp.zeros(len(weight), jnp.uint32)
     for part in (*(earlier.xy_m / _BIN_M), earlier.climb_m / _BIN_M, turn, *discrete):

@@ -3,6 +3,7 @@
 import functools
 import itertools
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
@@ -14,13 +15,16 @@ from fusion.particle.model import (
     OdometryMode,
     Particles,
     PerParticle,
-    Scalar,
     WalkMap,
 )
 from fusion.particle.sampling import Sampler, gauss_markov
 
 _LEAST_PROPOSED = 0.01  # Rare changes are proposed this often, and weigh less for it.
 _RIDE_WITH_STEPS_S = 0.15  # How long a ride lasts once steps are sensed.
+# An odometer that senses no steps and is this unsure has met wheels, or carrying that it does not
+# know. Then a ride begins within a second or so.
+_UNSURE_M2PS, _UNSURE_RIDES_PER_S = 1.0, 1.0
+_SWERVE_RAD = np.pi / 3
 _STEP_SAMPLES, _NOISE_SAMPLES = 3, 2  # Points of a displacement at which the map is read.
 # A heading drifts as if each second, and each second without odometry, were so many metres.
 _STANDING_MPS, _UNSENSED_MPS = 0.05, 10.0
@@ -43,7 +47,7 @@ def move_particles(
 
 
 def _rare_event(
-    chance: PerParticle | Scalar, uniform: PerParticle
+    chance: Float[Array, "*#particle"], uniform: PerParticle
 ) -> tuple[Bool[Array, " particle"], PerParticle]:
     """Samples an event of chance p with chance q = max(p, 0.01); and the log importance weight."""
     proposed = jnp.where(chance > 0, jnp.maximum(chance, _LEAST_PROPOSED), 0)
@@ -60,7 +64,9 @@ def _switch_odometry(
     """
     walking = (move.xy_m**2).sum() > move.variance_m2 / 2
     holds, riding = particles.odometry_holds, particles.odometry_mode == OdometryMode.RIDING
-    failures_per_s = jnp.where(walking, settings.faults_per_s, settings.rides_per_s)
+    unsure = (move.variance_m2 > _UNSURE_M2PS * move.duration_s) & (settings.rides_per_s > 0)
+    rides_per_s = jnp.where(unsure, _UNSURE_RIDES_PER_S, settings.rides_per_s)
+    failures_per_s = jnp.where(walking, settings.faults_per_s, rides_per_s)
     failure = jnp.where(walking, OdometryMode.FAULTY, OdometryMode.RIDING)
     ride_s = jnp.where(walking, _RIDE_WITH_STEPS_S, settings.ride_s)
     rate_per_s = jnp.where(holds, failures_per_s, 1 / jnp.where(riding, ride_s, settings.fault_s))
@@ -93,7 +99,7 @@ def _displace(
     """X' = x + s R(turn) d + v t + noise, where t is the time that odometry does not cover.
 
     The odometry's part pays for each rise of the map's cost along it. The random part is instead
-    accepted with the chance exp(-rise), as in Metropolis' rule, and otherwise bounces back: if it
+    accepted with the chance exp(-rise), as in Metropolis' rule, and otherwise swerves: if it
     were charged, narrow corridors would lose to wide halls.
     """
     holds, floor = particles.odometry_holds, particles.floor
@@ -117,10 +123,27 @@ def _displace(
     random_m = jnp.sqrt(variance_m2) * sampler.normal_pair() + unsensed_s * particles.velocity_mps
     rise = _rises(costs[-1], *costs_along(xy_m, random_m, _NOISE_SAMPLES))
     accepted = sampler.uniform() < jnp.exp(-nats * rise)
+    x_mps, y_mps = particles.velocity_mps
+    sin = jnp.where(sampler.uniform() < 0.5, np.sin(_SWERVE_RAD), -np.sin(_SWERVE_RAD))
+    swerved_mps = np.cos(_SWERVE_RAD) * particles.velocity_mps + sin * jnp.stack([-y_mps, x_mps])
     return particles._replace(
         xy_m=jnp.where(accepted, xy_m + random_m, xy_m),
-        velocity_mps=jnp.where(accepted, particles.velocity_mps, -0.5 * particles.velocity_mps),
-    ).reweighted(-nats * paid)
+        velocity_mps=jnp.where(accepted, particles.velocity_mps, swerved_mps),
+    ).reweighted(_within_odometry_modes(particles, -nats * paid))
+
+
+def _within_odometry_modes(particles: Particles, log_factor: PerParticle) -> PerParticle:
+    """The factors, scaled so that the chance that the odometry holds stays as it was.
+
+    Only particles that follow the odometry can run into walls, and some always do. That is no
+    evidence against the odometry.
+    """
+    weight, holds = jax.nn.softmax(particles.log_weight) + 1e-30, particles.odometry_holds
+    before, after = (
+        jnp.where(holds, (total * holds).sum(), (total * ~holds).sum())
+        for total in (weight, weight * jnp.exp(log_factor) + 1e-30)
+    )
+    return log_factor + jnp.log(before / after)
 
 
 def _rises(*costs: Int[Array, " particle"]) -> Int[Array, " particle"]:

@@ -105,7 +105,8 @@ def _weigh_by_fix(
     newly_biased = begins * _student_t(residual_m, _TYPICAL_BIAS_M**2 + 4 * variance_m2, 1.0)
     slipped = _SLIPS_A_BIAS * newly_biased
     wild = settings.wild_share / (1 - settings.wild_share) / _WILD_AREA_M2
-    *bounds, density = itertools.accumulate([measuring, slipped, still_biased, newly_biased, wild])
+    bounds = list(itertools.accumulate([measuring, slipped, still_biased, newly_biased]))
+    density = bounds[-1] + wild
 
     drawn = sampler.uniform() * density
     cases = [drawn < bound for bound in bounds]
@@ -194,4 +195,4 @@ def with_expected_power(observation: Observation, particles: Particles) -> Obser
         return observation
     holds = jnp.where(particles.odometry_holds, jnp.exp(particles.log_weight), 0).sum()
     power = holds * observation.power + (1 - holds) * observation.power_without_odometry
-    return observation._replace(power=power)
+    return observation._replace(power=power)  # type: ignore[arg-type]

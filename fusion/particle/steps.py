@@ -65,7 +65,7 @@ def update(
     """
     count, lattice = len(particles.floor), walk_map.lattice
     observation = with_expected_power(observation, particles)
-    few = Sampler(draws._replace(offsets=draws.offsets[::-1]), count // REINITIALISED_ONE_IN)
+    few = Sampler(draws._replace(offsets=jnp.flip(draws.offsets)), count // REINITIALISED_ONE_IN)
     new = propose(observation, walk_map, settings, few, is_first=False)
     new = weigh(new.reweighted(jnp.log(settings.lost)), observation, lattice, settings, few)
     # Weighed first, or the last step's new particles would give way just as they are proved right.

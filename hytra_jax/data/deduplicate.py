@@ -41,7 +41,8 @@ class FreshReadings:
             and seen_s > self._seen_s.get(name, -np.inf) + _STAMP_JITTER_S
         }
         self._seen_s = {k: s for k, s in self._seen_s.items() if s >= oldest_s - _AGE_LIMITS_S[1]}
-        self._seen_s |= fresh
+        # A stamp from the future must not silence its access point until then.
+        self._seen_s |= {k: min(s, report.time_s + _AGE_LIMITS_S[0]) for k, s in fresh.items()}
         time_s = min(float(np.median([*fresh.values()] or [np.inf])), report.time_s)
         return Scan(time_s, {name: report.rss_dbm[name] for name in fresh})
 

@@ -56,6 +56,11 @@ class _PathLoss(NamedTuple):
     shared: Float[Array, " 4"]
 
     def signal_dbm(self, xyz_m: Float[Array, "point 3"]) -> Float[Array, "point radio"]:
+        """The log-distance model with a loss for each floor (Seidel and Rappaport 1992).
+
+        signal = power - 10 exponent log10(d) - clutter d - floor loss n / (1 + saturation n), at
+        the distance d in metres and n storeys from the radio.
+        """
         x_m, y_m, z_m = (
             xyz_m[:, axis, None] - unit_m * self.place[axis]
             for axis, unit_m in enumerate((10, 10, _STOREY_M))
@@ -105,7 +110,11 @@ def _fit_path_loss(spots: _PooledSurvey, batches: Int[Array, "step batch"]) -> _
 def _covariance(
     first_m: Float[Array, "first 3"], second_m: Float[Array, "second 3"], shadowing: Shadowing
 ) -> tuple[Float[Array, "first second"], Float[Array, "first second"]]:
-    """In square dB; and the correlation of the rough part alone."""
+    """The kernel in square dB; and the correlation of its rough part alone.
+
+    The rough part is exponential in the distance (Gudmundson 1991), within one floor. The smooth
+    part is a Matern kernel of order 3/2, which fades exponentially from floor to floor.
+    """
     x_m, y_m, z_m = (first_m[:, axis, None] - second_m[:, axis] for axis in range(3))
     apart_m = jnp.sqrt(x_m**2 + y_m**2)
     rough = jnp.exp(-apart_m / shadowing.rough_m) * (jnp.abs(z_m) < 0.5)
@@ -118,7 +127,11 @@ def _covariance(
 def _fit_shadowing(
     spots: _PooledSurvey, model: _PathLoss, shadowing: Shadowing
 ) -> Float[Array, "spot radio"]:
-    """The process's weights at its mode. A bound on the curvature lets radios share a solve."""
+    """The Gaussian process's weights w at the mode of its posterior; the shadowing is f = K w.
+
+    Each refinement is w = (K + N)^-1 (f - N grad misfit), for a spot's noise variance N. That is
+    Newton's step with 1 / N in place of the curvature, so that all radios share one solve.
+    """
     noise_db2 = _NOISE_DB**2 / (spots.weight + 1e-6)
     covariance = _covariance(spots.xyz_m, spots.xyz_m, shadowing)[0] + jnp.diag(noise_db2)
     inverse = jax.scipy.linalg.cho_solve(

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import shapely
+from jaxtyping import Float
 
 from indoor_core.recording import Recording, Scan
 from indoor_core.simulators.gait import simulate_walk
@@ -140,7 +141,16 @@ class DemoSite:
     ) -> Recording:
         """A walk into `visits` rooms on each of `floors` in turn, with a waypoint at each turn."""
         rng = np.random.default_rng(seed)
-        corners_m = np.array(_route(building, floors, visits, rng))
+        return self.walk_along(np.array(_route(building, floors, visits, rng)), rng, seed, name)
+
+    def walk_along(
+        self,
+        corners_m: Float[np.ndarray, "corner 3"],
+        rng: np.random.Generator,
+        seed: int,
+        name: str = "walk",
+    ) -> Recording:
+        """A walk through these points. `rng` draws its pace and its phone, and `seed` its gait."""
         legs_m = np.diff(corners_m, axis=0)
         speed_mps = np.where(legs_m[:, 2], 0.55, rng.uniform(1.0, 1.4))
         time_s = np.r_[0, np.cumsum(np.linalg.norm(legs_m[:, :2], axis=1) / speed_mps + 0.05)]

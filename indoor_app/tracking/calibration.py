@@ -7,10 +7,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from fusion.particle.model import MatchSettings
-from indoor_app.tracking.tracker import LEAST_SIGMA_M, SigmaScales, Tracker
+from indoor_app.tracking.rows import LEAST_SIGMA_M, SigmaScales
+from indoor_app.tracking.tracker import Tracker
 from indoor_app.tracking.walks import marks_of
 from indoor_core.metrics.alignment import is_tracked
-from indoor_core.metrics.coverage import covering_scale, radius_in_sigmas
+from indoor_core.metrics.coverage import COVERAGE, covering_scale, radius_in_sigmas
 from indoor_core.notes import collect_notes
 from indoor_core.recording import Recording
 from indoor_core.track import Track
@@ -19,7 +20,8 @@ from odometry_jax.labels.headings import best_turn, common_heading_rad
 
 _log = logging.getLogger(__name__)
 _MOST_SECONDS = 2400.0
-_SCALE_LIMITS = (1.0, 6.0)
+_SCALE_LIMITS = (0.4, 6.0)
+_INDEPENDENT_M = 10.0  # Waypoints in one square of this size have much the same error.
 
 
 def odometry_settings(walks: Sequence[tuple[Recording, Track]]) -> MatchSettings:
@@ -75,7 +77,7 @@ def _sigma_scale(tracker: Tracker, walks: Sequence[Recording], online: bool) -> 
     """A row states sqrt((k spread)^2 + least^2). This is the k that covers 95% of waypoints."""
     with collect_notes():  # They would be about walks that the user did not ask to track.
         tracks = tracker.track(walks, online)
-    needed = [np.zeros(0)]
+    needed, squares = [np.zeros(0)], set()
     for track, marks in zip(tracks, map(marks_of, walks), strict=True):
         if not track:
             continue
@@ -85,4 +87,17 @@ def _sigma_scale(tracker: Tracker, walks: Sequence[Recording], online: bool) -> 
         wanted_m2 = ((found.xy_m - marks.xy_m) ** 2).sum(axis=1) / radius_in_sigmas() ** 2
         spread_m2 = np.asarray(found.sigma_m) ** 2 - LEAST_SIGMA_M**2
         needed.append(np.sqrt((wanted_m2 - LEAST_SIGMA_M**2).clip(0) / spread_m2.clip(1e-4)))
-    return float(np.clip(covering_scale(np.concatenate(needed), default=1.0), *_SCALE_LIMITS))
+        floor = tracker.layout.floor_index(marks.floor, len(marks))
+        squares |= set(zip(floor, *(marks.xy_m // _INDEPENDENT_M).T, strict=True))
+    scale = covering_scale(np.concatenate(needed), default=1.0) * _allowance(len(squares))
+    return float(np.clip(scale, *_SCALE_LIMITS)) if squares else 1.0
+
+
+def _allowance(cases: int) -> float:
+    """How much wider a 95% circle is if its variance comes from n independent errors in the plane.
+
+    The next squared error then follows F(2, 2n) and not chi-squared, which makes the factor
+    sqrt(n (0.05^(-1/n) - 1) / -ln 0.05): 1.17 for five cases, and 1.04 for twenty.
+    """
+    nats, cases = -np.log1p(-COVERAGE), max(cases, 1)
+    return float(np.sqrt(cases * np.expm1(nats / cases) / nats))

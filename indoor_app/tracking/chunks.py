@@ -47,7 +47,7 @@ class SensorChunk(NamedTuple):
             take_samples(part, wanted(part.time_s)) if part else None
             for part in (self.imu, self.pressure, self.fixes)
         )
-        kept = np.flatnonzero(wanted(self.times_by_sensor_s[-1]))
+        kept = np.flatnonzero(wanted(self.times_by_sensor_s[-1])).tolist()
         return SensorChunk(imu, tuple(self.scans[index] for index in kept), pressure, fixes)
 
 

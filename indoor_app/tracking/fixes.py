@@ -47,28 +47,24 @@ class FixQueue:
 
     Attributes:
         waiting: Rows of `_QueuedFix`.
-        latest_s: The last step that had a fix.
         disowns_first: Whether this step showed that the only fix so far, (0, 0), was a placeholder.
     """
 
     def __init__(self, layout: Layout, hindsight: bool, set_aside: SetAside) -> None:
         self._layout, self._hindsight, self._set_aside = layout, hindsight, set_aside
-        self.waiting, self.latest_s, self.disowns_first = Queue(), -math.inf, False
+        self.waiting, self._latest_s, self.disowns_first = Queue(), -math.inf, False
         self._seen_s: dict[tuple[float, float], tuple[float, float]] = {}  # First and last.
         self._in_frame = self._rests_on_origin = False
 
     def check(self, fixes: Track) -> None:
         """Refuses fixes that are all far from the map, unless earlier ones were on it."""
-        off_m = self._off_the_map_m(fixes.tidy(simultaneous=True).in_crs(self._layout.crs))
-        if len(off_m) and off_m.min() > _FARTHEST_FIX_M and not self._in_frame:
-            raise InputError(
-                f"The nearest fix or start lies {off_m.min():,.0f} m outside the venue. Give"
-                " positions in the frame of its waypoints and plans."
-            )
+        fixes = fixes.tidy(simultaneous=True)
+        if not self._in_frame:
+            self._require_near(fixes.take(~_is_origin(fixes)).in_crs(self._layout.crs))
 
     def check_start(self, start: Start) -> None:
         """Refuses a start that is far from the map, or on none of its floors."""
-        self.check(fix := start.as_fix(0.0))
+        self._require_near(fix := start.as_fix(0.0))
         if self._layout.floor_index(fix.floor, 1)[0] < 0:
             floors = ", ".join(map(str, self._layout.floors))
             raise InputError(f"The start needs one of the venue's floors: {floors}.")
@@ -79,10 +75,9 @@ class FixQueue:
 
     def put(self, fixes: Track) -> None:
         """Queues fixes that passed `check`."""
-        fixes, self._in_frame = fixes.tidy(simultaneous=True), True
-        is_origin = (fixes.xy_m == 0).all(axis=1)
-        if fixes.floor is not None:  # A source without a fix knows no floor either.
-            is_origin &= np.array([label_key(floor) in (None, "0") for floor in fixes.floor], bool)
+        fixes = fixes.tidy(simultaneous=True)
+        is_origin = _is_origin(fixes)
+        self._in_frame |= not is_origin.all()
         rows = self._rows(fixes.in_crs(self._layout.crs), is_origin)
         if self._hindsight and is_origin.sum() > 1:
             first = _QueuedFix(*rows[is_origin.argmax()])
@@ -97,12 +92,12 @@ class FixQueue:
         self._rests_on_origin &= not (self.disowns_first or counted)
         if not counted:
             return None
-        self._rests_on_origin = self.latest_s == -math.inf and all(f.is_origin for f in counted)
+        self._rests_on_origin = self._latest_s == -math.inf and all(f.is_origin for f in counted)
         _, measured_s, x_m, y_m, sigma_m, least_m, floor, *_ = np.transpose(_agreeing(counted))
         weight = sigma_m**-2 / (sigma_m**-2).sum()
         *offset_m, _, covered_s = odometry.at(measured_s) @ weight - odometry.at(time_s)
         blind_m = TYPICAL_SPEED_MPS * max(time_s - weight @ measured_s + covered_s, 0)
-        elapsed_s, self.latest_s = min(time_s - self.latest_s, HISTORY_S), time_s
+        elapsed_s, self._latest_s = min(time_s - self._latest_s, HISTORY_S), time_s
         return Fix(
             xy_m=np.array([weight @ x_m, weight @ y_m], np.float32),
             sigma_m=math.hypot(weight @ sigma_m, blind_m),
@@ -111,6 +106,13 @@ class FixQueue:
             elapsed_s=elapsed_s,
             least_sigma_m=math.hypot(weight @ least_m, blind_m),
         )
+
+    def _require_near(self, fixes: Track) -> None:
+        if len(fixes) and (off_m := self._off_the_map_m(fixes).min()) > _FARTHEST_FIX_M:
+            raise InputError(
+                f"The nearest fix or start lies {off_m:,.0f} m outside the venue. Give positions in"
+                " the frame of its waypoints and plans."
+            )
 
     def _counts(self, fix: _QueuedFix, time_s: float) -> bool:
         is_late = fix.time_s <= time_s - HISTORY_S
@@ -150,6 +152,14 @@ class FixQueue:
         xy_m = self._layout.inside_m(fixes)[:, :2]
         size_m = np.multiply(self._layout.cost.shape[1:], self._layout.square_m)
         return np.hypot(*(xy_m - xy_m.clip(0, size_m)).T)
+
+
+def _is_origin(fixes: Track) -> Bool[np.ndarray, " fix"]:
+    """Exactly (0, 0), on no floor or floor 0: a source without a fix knows no floor either."""
+    at_zero = (fixes.xy_m == 0).all(axis=1)
+    if fixes.floor is None:
+        return at_zero
+    return at_zero & np.array([label_key(floor) in (None, "0") for floor in fixes.floor], bool)
 
 
 def _agreeing(fixes: Sequence[_QueuedFix]) -> list[_QueuedFix]:

@@ -54,6 +54,7 @@ class Odometry:
         self.latest_s, self.first_compass_s = -np.inf, np.inf
 
     def put(self, imu: Imu) -> None:
+        """Queues samples, which must follow the earlier ones and have the same sensors."""
         optional = {k: v for k in ("mag_ut", "attitude_wxyz") if (v := getattr(imu, k)) is not None}
         widths = {name: values.shape[1] for name, values in optional.items()}
         if self.latest_s > -np.inf and widths != self._optional:
@@ -68,6 +69,7 @@ class Odometry:
             self.first_compass_s = min(self.first_compass_s, imu.time_s[0])
 
     def run(self, until_s: float, keep_from_s: float, last: bool) -> None:
+        """Runs the odometer on the samples up to a time, and forgets sums before `keep_from_s`."""
         rows, tracks = self.waiting.take(until_s), []
         self._sums, self._coasting = self._sums[:, : -1 if self._coasting else None], False
         if len(rows):
@@ -101,6 +103,7 @@ class Odometry:
         return True
 
     def at(self, time_s: Any) -> Float64[np.ndarray, "4 *time"]:
+        """The four sums at these times, interpolated."""
         if not self._sums.size:
             return np.zeros((4, *np.shape(time_s)))
         return np.array([np.interp(time_s, self._sums[0], sums) for sums in self._sums[1:]])

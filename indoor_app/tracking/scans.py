@@ -1,84 +1,66 @@
 """A walk's WiFi reports on their way to the particle filter: at most one likelihood a step."""
 
 import bisect
+import dataclasses
 import math
 import operator
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from fusion.particle.model import Likelihood
 from hytra_jax.data.deduplicate import FreshReadings
 from hytra_jax.data.scans import Scans
+from hytra_jax.inference.calibration import is_located
 from hytra_jax.radio_map.phone_offset import PhoneOffset
 from indoor_app.tracking.motion import HISTORY_S, TYPICAL_SPEED_MPS, Odometry
-from indoor_app.tracking.outside import OutsideFilter
 from indoor_app.tracking.set_aside import Cause, SetAside
 from indoor_app.tracking.wifi import ScanScores, Wifi
 from indoor_core.recording import Scan
 
-_UNKNOWN_CHANCE = 0.99
-_DUE = operator.attrgetter("due_s")
-
-
-class _QueuedScan(NamedTuple):
-    due_s: float
-    heard_s: float
-    scan: Scans
-    is_known: bool
-    outside: bool
+_DUE = operator.itemgetter(0)
+_USUAL_OFFSET_DB = 6.0  # So much faintness is put down to the phone, and not to an outer wall.
 
 
 class ScanQueue:
-    """Holds the fresh readings of each report until their step.
-
-    Attributes:
-        outside: Whether the latest scans taken say that the walker is outside the survey.
-    """
+    """Holds the fresh readings of each report until their step."""
 
     def __init__(self, wifi: Wifi, hindsight: bool, set_aside: SetAside) -> None:
         self._wifi, self._hindsight, self._set_aside = wifi, hindsight, set_aside
-        self._fresh, self._outside_filter = FreshReadings(), OutsideFilter()
-        self._phone = PhoneOffset(wifi.radio_map)
-        self._waiting: list[_QueuedScan] = []
+        self._fresh, self._phone = FreshReadings(), PhoneOffset(wifi.radio_map)
+        self._waiting: list[tuple[float, Scan]] = []  # With the time at which each counts.
         self._last_s, self._last_sums = -math.inf, np.zeros(4)
-        self.outside = False
 
     @property
     def backlog(self) -> int:
         """How many readings are waiting."""
-        return sum(len(queued.scan.rss_dbm) for queued in self._waiting)
+        return sum(len(scan.rss_dbm) for _, scan in self._waiting)
 
     def put(self, reports: Sequence[Scan]) -> None:
         """With hindsight a scan counts when it was heard, and otherwise when it was reported."""
-        due_s, heard_s, scans = [], [], []
         for report in sorted(reports, key=lambda report: report.time_s):
-            if (fresh := self._fresh(report)).rss_dbm:
-                due_s.append(fresh.time_s if self._hindsight else report.time_s)
-                heard_s.append(fresh.time_s)
-                scans.append(Scans.from_dicts([fresh.rss_dbm]))
-        chances = list(map(self._wifi.outside_probability, scans))
-        is_known = [chance < _UNKNOWN_CHANCE for chance in chances]
-        outside = self._outside_filter.is_outside(due_s, chances, self._hindsight)
-        for queued in map(_QueuedScan, due_s, heard_s, scans, is_known, outside):
-            bisect.insort(self._waiting, queued, key=_DUE)
+            if (scan := self._fresh(report)).rss_dbm:
+                due_s = scan.time_s if self._hindsight else report.time_s
+                bisect.insort(self._waiting, (due_s, scan), key=_DUE)
 
-    def take(self, time_s: float, odometry: Odometry) -> Likelihood | None:
-        """Of one step's scans, the largest that is known speaks for all."""
+    def take(self, time_s: float, odometry: Odometry) -> tuple[Likelihood | None, float]:
+        """A step's likelihood, and the chance that its scan is from outside; NaN without a scan.
+
+        Of several scans, the largest that can be located speaks for all.
+        """
         count = bisect.bisect_right(self._waiting, time_s, key=_DUE)
-        due, self._waiting = self._waiting[:count], self._waiting[count:]
-        usable = []
-        for queued in due:
-            is_late = queued.heard_s <= time_s - HISTORY_S
-            self._set_aside.record(Cause.LATE, queued.heard_s, is_late)
-            self.outside = queued.outside
-            if queued.is_known and not (is_late or queued.outside):
-                usable.append(queued)
-        for queued in sorted(usable, key=lambda queued: -len(queued.scan.rss_dbm)):
-            if (scores := self._wifi.scores(queued.scan, self._phone)) is not None:
-                return self._likelihood(scores, queued.heard_s, time_s, odometry)
-        return None
+        due, self._waiting = [scan for _, scan in self._waiting[:count]], self._waiting[count:]
+        for scan in due:
+            self._set_aside.record(Cause.LATE, scan.time_s, scan.time_s <= time_s - HISTORY_S)
+        in_time, chance = [scan for scan in due if scan.time_s > time_s - HISTORY_S], math.nan
+        for scan in sorted(in_time, key=lambda scan: -len(scan.rss_dbm)):
+            readings = Scans.from_dicts([scan.rss_dbm])
+            gain_db = np.float32(np.clip(-self._phone.offset_db, 0, _USUAL_OFFSET_DB))
+            amplified = dataclasses.replace(readings, rss_dbm=readings.rss_dbm + gain_db)
+            (chance,) = chances = self._wifi.locator.outside_probability(amplified)
+            if is_located(chances)[0] and (scores := self._wifi.scores(readings, self._phone)):
+                return self._likelihood(scores, scan.time_s, time_s, odometry), float(chance)
+        return None, float(chance)
 
     def _likelihood(
         self, scores: ScanScores, heard_s: float, time_s: float, odometry: Odometry

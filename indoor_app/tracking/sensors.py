@@ -7,6 +7,7 @@ samples were cut into pieces.
 import dataclasses
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from indoor_app.tracking.fixes import FixQueue
 from indoor_app.tracking.layout import Layout
 from indoor_app.tracking.motion import HISTORY_S, LOOKAHEAD_S, STEP_S, Barometer, Odometry
 from indoor_app.tracking.scans import ScanQueue
-from indoor_app.tracking.set_aside import Cause, SetAside
+from indoor_app.tracking.set_aside import SetAside
 from indoor_app.tracking.start import Start
 from indoor_app.tracking.wifi import Wifi, in_dbm
 from indoor_core.errors import InputError
@@ -26,6 +27,14 @@ from odometry_jax.odometer import Odometer
 MAX_BLIND_S = 120.0  # A longer silence has no steps, and the walk begins afresh after it.
 _IMU_PATIENCE_S = 2.0  # How long a step waits for an IMU that lags behind the other sensors.
 _SMOOTHER_BATCH_S = 300.0  # With hindsight, the odometer runs ahead by this much at a time.
+
+
+class TimedStep(NamedTuple):
+    """A step, the time of its end, and the chance that its scan is from outside the survey."""
+
+    time_s: float
+    step: Step
+    outside_chance: float
 
 
 class StepMaker:
@@ -117,8 +126,8 @@ class StepMaker:
         ahead = gaps if self._next is None else gaps[time_s[gaps] >= self.latest_s]
         return [(math.ceil(time_s[n] / STEP_S), math.floor(time_s[n + 1] / STEP_S)) for n in ahead]
 
-    def steps(self, finish: bool = False) -> Iterator[tuple[float, Step]]:
-        """Each step that is ready, with the time of its end; with `finish`, all that are left."""
+    def steps(self, finish: bool = False) -> Iterator[TimedStep]:
+        """Each step that is ready; with `finish`, all that are left."""
         if self.latest_s == -math.inf:
             return
         last = math.ceil(self.latest_s / STEP_S) if finish else self._last_ready()
@@ -130,7 +139,7 @@ class StepMaker:
             else:
                 time_s = number * STEP_S
                 self._next = number = number + 1
-                yield time_s, self._step(time_s, finish)
+                yield self._step(time_s, finish)
 
     def _last_ready(self) -> int:
         ready_s = max(self._odometry.latest_s, self.latest_s - _IMU_PATIENCE_S)
@@ -139,17 +148,15 @@ class StepMaker:
         # Strictly before, since more samples of that very time may follow.
         return math.ceil((ready_s - LOOKAHEAD_S) / STEP_S) - 1
 
-    def _step(self, time_s: float, finish: bool) -> Step:
+    def _step(self, time_s: float, finish: bool) -> TimedStep:
         move, fixes, scans = self._move(time_s, finish), self._fixes, self._scans
-        likelihood = scans.take(time_s, self._odometry) if scans else None
+        likelihood, outside = scans.take(time_s, self._odometry) if scans else (None, math.nan)
         fix = fixes.take(time_s, self._odometry)
         seen = [observation for observation in (likelihood, fix) if observation is not None]
-        # Outside the survey, only fixes can place the walker.
-        outside = bool(scans and scans.outside) and time_s - fixes.latest_s > HISTORY_S
-        self.set_aside.record(Cause.OUTSIDE, time_s, outside)
-        afresh, self._afresh = self._afresh or outside or fixes.disowns_first, False
+        afresh, self._afresh = self._afresh or fixes.disowns_first, False
         known_s = math.inf if self._hindsight else time_s + LOOKAHEAD_S
-        return Step(move, seen, bool(self._odometry.first_compass_s < known_s), afresh)
+        compass = bool(self._odometry.first_compass_s < known_s)
+        return TimedStep(time_s, Step(move, seen, compass, afresh), outside)
 
     def _move(self, time_s: float, finish: bool) -> Move:
         # Online, the network is much of the cost, so it runs only at whole seconds.

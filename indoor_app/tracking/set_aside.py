@@ -13,7 +13,7 @@ class Cause(enum.Enum):
     ODOMETRY = "the odometry was set aside {}, as on a trolley or with the phone in an odd place"
     WRONG_FIXES = "fixes were set aside as wild or biased {}"
     REPEATED_FIXES = "fixes were set aside {}: they repeat one value, which means no fix"
-    OUTSIDE = "there are no rows {}, since the scans are from outside the survey"
+    OUTSIDE = "sigma is wide {}, since the scans seem to be from outside the survey"
     LATE = "scans or fixes were set aside {}, since they came too late"
     STRAY_TIME = "a sample was set aside {}, since that time is far from those around it"
 

@@ -29,7 +29,8 @@ class Start(NamedTuple):
     def as_fix(self, time_s: float) -> Track:
         """The same as a fix at that time."""
         floor = None if self.floor is None else np.array([self.floor], object)
-        return Track(np.array([time_s]), np.array([self.xy_m]), np.array([self.sigma_m]), floor)
+        xy_m, sigma_m = np.array([self.xy_m], float), np.array([self.sigma_m], float)
+        return Track(np.array([time_s], float), xy_m, sigma_m, floor)
 
 
 class Steering:

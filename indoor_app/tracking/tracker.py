@@ -3,19 +3,16 @@
 import copy
 import dataclasses
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, Self
+from typing import Self
 
-import numpy as np
-
-from fusion.particle.matcher import PARTICLES, Estimates, MapMatcher, Step, match_walks
-from fusion.particle.model import Fix, MatchSettings
+from fusion.particle.matcher import PARTICLES, MapMatcher, Step, match_walks
+from fusion.particle.model import MatchSettings
 from hytra_jax.locator import Locator
 from hytra_jax.radio_map.model import RadioMap
 from indoor_app.tracking.chunks import SensorChunk, StrayTimes
 from indoor_app.tracking.layout import Layout
-from indoor_app.tracking.motion import HISTORY_S
+from indoor_app.tracking.rows import RowMaker, SigmaScales
 from indoor_app.tracking.sensors import StepMaker
-from indoor_app.tracking.set_aside import Cause
 from indoor_app.tracking.start import Start
 from indoor_app.tracking.wifi import Wifi, WifiWeights
 from indoor_core.errors import InputError
@@ -28,18 +25,7 @@ from odometry_jax.imu.features import imu_of
 from odometry_jax.odometer import PART_NAME as ODOMETER
 from odometry_jax.odometer import Odometer
 
-_REPORTED_CHANCE = 0.9  # How sure the filter is of what it says that it set aside.
 _OPEN_SETTINGS, _OPEN_PARTICLES = MatchSettings(heading_unknown=0.1), 2048
-LEAST_SIGMA_M = 0.3  # Neither a plan nor a waypoint is surer.
-
-
-class SigmaScales(NamedTuple):
-    """The factors on the particles' spread under which WiFi tracks' 95% regions held."""
-
-    smoothed: float = 1.0
-    online: float = 1.0
-    smoothed_without_odometry: float = 1.0
-    online_without_odometry: float = 1.0
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -128,7 +114,7 @@ class Tracker:
         estimates = match_walks(steps, *model, online=online, particles=self.particles, seed=seed)
         tracks = []
         for walk, found, recording in zip(walks, estimates, recordings, strict=True):
-            tracks.append(walk.rows(found, recording.name))
+            tracks.append(walk.row_maker.rows(found, recording.name))
             for clause in walk.maker.set_aside.report(finish=True):
                 note(f"{recording.name}: {clause}.")
             if not tracks[-1]:
@@ -136,26 +122,13 @@ class Tracker:
         return tracks
 
 
-class _PendingRow(NamedTuple):
-    """What is known of a step before its estimate is."""
-
-    time_s: float
-    sensed_share: float
-    has_fix: bool
-    rests_on_wifi: bool
-
-
 class _WalkSteps:
-    """One walk's steps, and what it takes to turn their estimates into rows."""
+    """One walk's way into the particle filter, and out of it."""
 
     def __init__(self, tracker: Tracker, hindsight: bool, start: Start | None = None) -> None:
-        self.maker = StepMaker(tracker.layout, tracker.wifi, tracker.odometer, hindsight, start)
-        self._layout, scales = tracker.layout, tracker.sigma_scales
-        self._scales = (scales.online_without_odometry, scales.online)
-        if hindsight:
-            self._scales = (scales.smoothed_without_odometry, scales.smoothed)
-        self._pending: list[_PendingRow] = []
-        self._fix_s = -np.inf
+        layout = tracker.layout
+        self.maker = StepMaker(layout, tracker.wifi, tracker.odometer, hindsight, start)
+        self.row_maker = RowMaker(layout, tracker.sigma_scales, hindsight, self.maker.set_aside)
 
     def whole(self, recording: Recording) -> Iterator[Step]:
         imu = recording.imu and imu_of(recording)
@@ -170,37 +143,9 @@ class _WalkSteps:
         yield from self.steps(finish=True)
 
     def steps(self, finish: bool) -> Iterator[Step]:
-        for time_s, step in self.maker.steps(finish):
-            has_fix = any(isinstance(seen, Fix) for seen in step.seen)
-            self._fix_s = time_s if has_fix else self._fix_s
-            sensed_share = 1 - step.move.blind_s / step.move.duration_s
-            rests_on_wifi = time_s - self._fix_s > HISTORY_S
-            self._pending.append(_PendingRow(time_s, sensed_share, has_fix, rests_on_wifi))
-            yield step
-
-    def rows(self, estimates: Estimates, name: str | None = None) -> Track:
-        layout, placed = self._layout, ~np.isnan(estimates[:, 0])
-        pending, self._pending = np.reshape(self._pending, (-1, 4))[placed], []
-        time_s, sensed_share, has_fix, rests_on_wifi = pending.T
-        x_m, y_m, sigma_m, floor, odometry_fails, fix_is_wrong = estimates[placed].T.astype(float)
-        record = self.maker.set_aside.record
-        for row, row_s in enumerate(time_s):
-            record(
-                Cause.ODOMETRY, row_s, sensed_share[row] * odometry_fails[row] > _REPORTED_CHANCE
-            )
-            if has_fix[row]:
-                record(Cause.WRONG_FIXES, row_s, fix_is_wrong[row] > _REPORTED_CHANCE)
-        scale = np.interp(sensed_share * (1 - odometry_fails), (0, 1), self._scales)
-        sigma_m *= np.where(rests_on_wifi, scale, 1)
-        floor = floor.astype(int)
-        return Track(
-            time_s,
-            (np.c_[x_m, y_m] + layout.origin_m[floor]).round(3),
-            np.hypot(sigma_m, LEAST_SIGMA_M).round(3),
-            None if layout.floors == (None,) else np.array(layout.floors, object)[floor],
-            name=name,
-            crs=layout.crs,
-        )
+        for timed in self.maker.steps(finish):
+            self.row_maker.expect(timed)
+            yield timed.step
 
 
 class TrackStream:
@@ -276,7 +221,7 @@ class TrackStream:
         except InputError as error:  # A wrong unit shows only once samples have been taken in.
             self._ended = str(error)
             raise
-        rows = self._walk.rows(estimates)
+        rows = self._walk.row_maker.rows(estimates)
         for clause in self._walk.maker.set_aside.report(finish):
             note(f"{clause[0].upper()}{clause[1:]}.")
         return rows

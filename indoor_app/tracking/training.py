@@ -144,16 +144,19 @@ def train_venue(
         return TrainedVenue(tracker, tracker, fitted_on, held_out, {})
 
     parts = [labelled_scans(walk, path_of(walk, track)) for walk, track in pairs]
-    survey, fitted = Survey.concatenate(parts), np.repeat(split.fitted, list(map(len, parts)))
+    survey, scan_counts = Survey.concatenate(parts), list(map(len, parts))
+    fitted = np.repeat(split.fitted, scan_counts)
     held_parts = [parts[index] for index in np.flatnonzero(split.held_out) if len(parts[index])]
     if not held_parts:
         raise InputError(
             "No walk with WiFi can be held out. Survey each floor for a minute or more, with a"
             " waypoint at every turn, and put waypoints and scans on one clock."
         )
-    trained = train_locator(
-        survey, _seeded(config.wifi, config.seed), directory, Holdout(~fitted, "walks")
-    )
+    # The phone that the fit leaves out is the one whose walks are not all on held-out routes.
+    phones = {walk.device for walk in split.take(~split.fitted & ~split.held_out)}
+    new_phone = np.repeat([walk.device in phones for walk in walks], scan_counts)
+    holdout = Holdout(~fitted, "walks", new_phone, scored=np.repeat(split.held_out, scan_counts))
+    trained = train_locator(survey, _seeded(config.wifi, config.seed), directory, holdout)
     _log.info("Mapping the radios without the held-out walks.")
     radio_map = map_radios(survey.take(np.flatnonzero(fitted)), layout, 0.0, config.seed)
     # The held-out walks must not have opened the plan's walls for themselves.

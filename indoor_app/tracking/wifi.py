@@ -142,11 +142,6 @@ class Wifi:
         place_floor = self.locator.site.place_floor
         return SurveyCells(*jax.device_put((self.nearest, self.radio_map.doubt, place_floor)))
 
-    def outside_probability(self, scan: Scans) -> float:
-        """The locator's, for one scan."""
-        known = scan.known_to(self.locator.site.vocabulary)
-        return 0.005 if self.locator.familiarity.accepts(scan, known)[0] else 1.0
-
     def scores(self, scan: Scans, phone: PhoneOffset) -> ScanScores | None:
         """Of a phone's next scan; None if it has no radio that is mapped."""
         if (mapped := phone.log_likelihood(scan)) is None:

@@ -1,8 +1,13 @@
-"""Fitting how much a scan counts, on walks that the WiFi models have not seen."""
+"""Fitting how much a scan counts, on walks that the WiFi models have not seen.
+
+The radio map's power and a scan's novelty only ever rise above their defaults. Where single scans
+call for less, it is for an error that a whole corridor shares. Weaker scans do not remove that
+error, and match the walk's shape worse, so it is left to the calibration of sigma.
+"""
 
 import dataclasses
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -54,12 +59,13 @@ def fit_wifi_weights(wifi: Wifi, layout: Layout, walks: Sequence[Survey], tune: 
 
 
 def _score(wifi: Wifi, layout: Layout, walks: Sequence[Survey]) -> _HeldOutScans:
-    scores, rows = [], [np.zeros((0, 7))]
+    scores, rows = list[ScanScores](), [np.zeros((0, 7))]
     for number in np.random.default_rng(0).permutation(len(walks)):
         if len(scores) >= _MOST_SCANS:
             break
         survey, phone = walks[number], PhoneOffset(wifi.radio_map)
-        each = [wifi.scores(survey.scans.take(row[None]), phone) for row in np.arange(len(survey))]
+        rows_of_one = np.arange(len(survey))[:, None]
+        each = [wifi.scores(survey.scans.take(row), phone) for row in rows_of_one]
         scores += filter(None, each)
         path, ahead = as_track(survey), survey.labels[["ahead_x", "ahead_y"]]
         place = layout.inside_m(path)[:, :2], layout.floor_index(path.floor, len(path))
@@ -84,12 +90,13 @@ def _fit_pool(wifi: Wifi, layout: Layout, scans: _HeldOutScans) -> WifiWeights:
     def weights_of(free: Float[Array | np.ndarray, " 4"]) -> WifiWeights:
         """0 gives the defaults, and 1 is a large change."""
         factor = jnp.exp(free)
-        return default._replace(
-            radio_map=default.radio_map * factor[0],
-            locator=default.locator * factor[1],
-            locator_floor=default.locator_floor * factor[2],
-            unsurveyed=default.unsurveyed + 4 * free[3],
-        )
+        changed: dict[str, Any] = {
+            "radio_map": default.radio_map * factor[0],
+            "locator": default.locator * factor[1],
+            "locator_floor": default.locator_floor * factor[2],
+            "unsurveyed": default.unsurveyed + 4 * free[3],
+        }
+        return default._replace(**changed)
 
     @jax.jit
     @jax.value_and_grad
@@ -102,7 +109,7 @@ def _fit_pool(wifi: Wifi, layout: Layout, scans: _HeldOutScans) -> WifiWeights:
         return (total + _PRIOR_SCANS * (free**2).sum() / 2) / len(rows)
 
     scores = jax.device_put(scores)
-    bounds = [(None, None)] * 3 + [(0, None)]
+    bounds = [(0, None), (None, None), (None, None), (0, None)]
     best = minimize(
         lambda free: jax.device_get(loss(free, scores)),
         np.zeros(4),
@@ -145,4 +152,5 @@ def _fit_memory(
     moved_m = np.hypot(*np.diff(scans.xy_m, axis=0).T)[follows].mean()
     waited_s = np.abs(np.diff(scans.time_s))[follows].mean()
     factor = float(np.log1p(-weights.novelty(moved_m, waited_s)) / np.log1p(-share))
+    factor = min(factor, 1.0)
     return weights._replace(memory_m=factor * weights.memory_m, memory_s=factor * weights.memory_s)

@@ -17,7 +17,10 @@ def venue_from_v1(
     """
     scales = description["sigma_scales"]
     without_odometry = {f"{mode}_without_odometry": scale for mode, scale in scales.items()}
-    return {"areas": []} | description | {"sigma_scales": scales | without_odometry}, arrays
+    # No release fitted the speed, and today's default suits today's model of walls.
+    settings = {key: value for key, value in description["settings"].items() if key != "speed_mps"}
+    changed = {"sigma_scales": scales | without_odometry, "settings": settings}
+    return {"areas": []} | description | changed, arrays
 
 
 def radio_map_from_v1(

@@ -7,8 +7,7 @@ from typing import TypeVar
 import numpy as np
 from fastapi import HTTPException
 
-from indoor_app.tracking import chunks
-from indoor_app.tracking.chunks import take_samples
+from indoor_app.tracking.chunks import SensorChunk, take_samples
 from indoor_app.tracking.wifi import in_dbm
 from indoor_core.errors import InputError
 from indoor_core.recording import Imu, Pressure
@@ -22,15 +21,7 @@ _REMEMBERED = 1024
 _Sampled = TypeVar("_Sampled", Imu, Pressure)
 
 
-class SensorChunk(chunks.SensorChunk):
-    """Until sensor_logger.py calls `check_post`."""
-
-    def check(self) -> None:
-        """Calls it."""
-        check_post(self)
-
-
-def check_post(piece: chunks.SensorChunk) -> None:
+def check_post(piece: SensorChunk) -> None:
     """Refuses wrong units, and more work than one post may ask for."""
     time_s = piece.time_s
     if piece.fixes and piece.fixes.received_s is not None:
@@ -93,7 +84,7 @@ class Repeats:
         self._imu_s = self._pressure_s = -math.inf
         self._taken: dict[Hashable, None] = {}  # The latest scans and fixes, oldest first.
 
-    def without(self, piece: chunks.SensorChunk) -> chunks.SensorChunk:
+    def without(self, piece: SensorChunk) -> SensorChunk:
         """What is new in a piece. The IMU and the barometer cannot go back in time."""
         new = np.array([key not in self._taken for key in _fix_keys(piece.fixes)], bool)
         return SensorChunk(
@@ -103,7 +94,7 @@ class Repeats:
             piece.fixes.take(new) if piece.fixes and new.any() else None,
         )
 
-    def remember(self, new: chunks.SensorChunk, latest_s: float) -> None:
+    def remember(self, new: SensorChunk, latest_s: float) -> None:
         """Takes note of what `without` returned. A time after `latest_s` may prove to be stray."""
         self._imu_s = _last_until_s(new.imu, latest_s, self._imu_s)
         self._pressure_s = _last_until_s(new.pressure, latest_s, self._pressure_s)

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field
 
-from indoor_app.web.server.pieces import SensorChunk
+from indoor_app.tracking.chunks import SensorChunk
+from indoor_app.web.server.pieces import check_post
 from indoor_app.web.server.schemas import Many, Name
 from indoor_core.errors import InputError
 from indoor_core.geometry import quaternions
@@ -128,7 +129,7 @@ class Joiner:
             first = max(np.searchsorted(time_s, time_s[-1] - _KEPT_S), len(time_s) - _KEPT_ROWS)
             self._kept[name] = SensorSeries(time_s[first:].copy(), values[first:].copy())
         piece = SensorChunk(self._imu(sensors), batch.scans, pressure)
-        piece.check()
+        check_post(piece)
         return piece
 
     def _imu(self, sensors: dict[str, SensorSeries]) -> Imu | None:

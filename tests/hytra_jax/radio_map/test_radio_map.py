@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 from hytra_jax import Scans, fit_radio_map
+from hytra_jax.radio_map.model import OFFSET_STEP_DB
+from hytra_jax.radio_map.phone_offset import PhoneOffset
 from indoor_core.simulators.radio import Phone, Radio
 
 RNG = np.random.default_rng(0)
@@ -26,23 +28,34 @@ def radio_map():
 
 
 @pytest.mark.parametrize(
-    ("phone", "typical"),
-    [
-        (Phone(), np.mean),
-        (Phone(offset_db=-7), np.mean),
-        # It hears half of the radios, and some of its single scans land far off.
-        (Phone(offset_db=-7, sensitivity_dbm=-88), np.median),
-    ],
+    "phone",
+    [Phone(), Phone(offset_db=-7), Phone(offset_db=-7, sensitivity_dbm=-88)],  # Half of the radios.
 )
-def test_locates_inside_a_hole_in_the_survey(radio_map, phone, typical):
+def test_locates_inside_a_hole_in_the_survey(radio_map, phone):
+    listener = PhoneOffset(radio_map)
+
+    def locate(true_m):
+        scans = scans_at(true_m, phone)
+        rows = np.arange(len(scans))[:, None]
+        return CELLS_M[[listener.log_likelihood(scans.take(row)).argmax().item() for row in rows]]
+
+    locate(CELLS_M[::90])  # The phone comes from the surveyed part.
     true_m = CELLS_M[(np.hypot(*(CELLS_M[:, :2] - 30).T) < 7) & (CELLS_M[:, 2] > 0)]
-    scans = scans_at(true_m, phone)
-    best = [
-        radio_map.log_likelihood(scans.take(row[None])).argmax() for row in np.arange(len(scans))
-    ]
-    found_m = CELLS_M[np.array(best)]
-    assert typical(np.hypot(*(found_m - true_m)[:, :2].T)) < 5  # The survey is 8 m away or more.
+    found_m = locate(true_m)
+    assert np.hypot(*(found_m - true_m)[:, :2].T).mean() < 5  # The survey is 8 m away or more.
     assert (found_m[:, 2] > 0).mean() > 0.9
+
+
+def test_a_phones_offset_is_learned_without_labels(radio_map):
+    found_db = []
+    for offset_db in (-10, 0, 8):
+        scans, listener = scans_at(CELLS_M[::45], Phone(offset_db)), PhoneOffset(radio_map)
+        for row in np.arange(len(scans)):
+            listener.log_likelihood(scans.take(row[None]))
+        found_db.append(listener.offset_db)
+    # The position takes up a part of it, so the estimates share a bias of up to one step.
+    np.testing.assert_allclose(found_db, (-10, 0, 8), atol=OFFSET_STEP_DB)
+    np.testing.assert_allclose(np.diff(found_db), (10, 8), atol=2)
 
 
 def test_the_signal_follows_the_simulator(radio_map):

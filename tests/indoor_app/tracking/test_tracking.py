@@ -7,6 +7,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+from condition_rows.tracking_faults import on_a_faint_phone, on_a_trolley
 
 import indoor_core
 from indoor_app.demo import simulated_site
@@ -16,6 +17,7 @@ from indoor_app.tracking.holdout import split_walks
 from indoor_app.tracking.sensors import StepMaker
 from indoor_app.tracking.survey import between
 from indoor_core import InputError, Recording, Scan, Track, evaluate_tracks
+from indoor_core.notes import collect_notes
 from indoor_core.simulators.five_g import Network, simulate_fixes
 
 SITE, NORTH = simulated_site.DemoSite(), simulated_site.BUILDINGS[0]
@@ -79,6 +81,50 @@ def test_works_without_barometer_compass_or_imu(tracker, walk):
 def test_imu_with_fixes_needs_no_wifi(tracker, walk):
     found = scores(tracker, with_fixes(walk, scans=()))
     assert found["mean"] < 0.8 and found["coverage95"] > 0.85
+
+
+def test_a_trolley_is_named_and_costs_no_more_than_the_imu(tracker, walk):
+    with collect_notes() as notes:
+        riding = scores(tracker, on_a_trolley(walk))
+    assert riding["mean"] < 1.15 * scores(tracker, walk, imu=None)["mean"]
+    assert riding["coverage95"] > 0.9
+    assert len(notes) == 1 and notes[0].startswith("walk: the odometry was set aside from ")
+
+
+def test_a_faint_phone_is_not_put_outside_a_building_without_a_plan(tracker, walk):
+    unplanned = dataclasses.replace(tracker, layout=tracker.layout.without_plan())
+    with collect_notes() as notes:
+        found = scores(unplanned, on_a_faint_phone(walk), imu=None)
+    assert found["mean"] < 3 and found["coverage95"] > 0.9 and not notes
+
+
+@pytest.mark.parametrize("online", [False, True])
+def test_the_region_covers_a_walk_in_the_street(tracker, online):
+    corners_m = np.array([[0, 88.0, 0], [36, 88, 0]])
+    street = SITE.walk_along(corners_m, np.random.default_rng(0), seed=0)
+    with collect_notes() as notes:
+        assert scores(tracker, street, online)["coverage95"] > 0.9
+    assert any("outside the survey" in note for note in notes)
+
+
+@pytest.mark.parametrize("online", [False, True])
+@pytest.mark.parametrize(("first", "value_m"), [(0, 0.0), (8, 0.0), (8, -1.0), (8, 9999.0)])
+def test_a_value_that_means_no_fix_is_named_and_left_out(tracker, walk, first, value_m, online):
+    short = between(with_fixes(walk, scans=()), 0, 30)
+    xy_m, spell = short.fixes.xy_m.copy(), slice(first, first + 12)
+    xy_m[spell] = value_m
+    spoilt, deleted = (
+        dataclasses.replace(short, fixes=fixes)
+        for fixes in (
+            dataclasses.replace(short.fixes, xy_m=xy_m),
+            short.fixes.take(np.delete(np.arange(len(xy_m)), spell)),
+        )
+    )
+    with collect_notes() as notes:
+        found, wanted = tracker.track([spoilt, deleted], online)
+    assert np.hypot(*(found.at(wanted.time_s).xy_m - wanted.xy_m).T).mean() < 0.3
+    assert len(found) <= len(wanted) + 2  # Online, the very first (0, 0) stands until the second.
+    assert any(f"to {first + 11}" in note and "means no fix" in note for note in notes)
 
 
 def test_bridges_silences_at_the_start_and_in_the_imu(tracker, walk):
@@ -165,7 +211,7 @@ def test_a_scan_heard_just_before_the_imu_starts_has_the_compass(tracker, walk):
     heard = walk.scans[0].rss_dbm
     scan = Scan(0.9, heard, dict.fromkeys(heard, -1.0))
     maker.put(SensorChunk(between(walk, 0.47, 3).imu, [scan]))
-    _, first = next(maker.steps(finish=True))
+    first = next(maker.steps(finish=True)).step
     assert first.seen and first.compass
 
 
@@ -242,16 +288,20 @@ def test_plans_must_share_the_waypoints_names_and_frame(workdir, walk, tmp_path)
         Layout.of(read_plans(tmp_path, [walk]), [elsewhere])
 
 
-def test_zero2four_climbs_from_the_ground_to_the_fourth_floor(real_data, tracker):
+@pytest.mark.parametrize(
+    ("stem", "sigma_m"), [("Freq1_s_err1m", 1.0), ("Freq5_s_err3", 3.0), ("Freq10_s_err5", 5.0)]
+)
+def test_zero2four_climbs_from_the_ground_to_the_fourth_floor(real_data, tracker, stem, sigma_m):
     folder = real_data / "l5in_ipin21"
     walk = indoor_core.read_recording(folder / "SensorLog/Zero2fourExperiment")
-    fixes = indoor_core.read_track(folder / "SimulationResult/Zero2fourExperiment/Freq5_s_err3.csv")
-    fixes = dataclasses.replace(fixes, sigma_m=np.full(len(fixes), 3.0))
+    fixes = indoor_core.read_track(folder / f"SimulationResult/Zero2fourExperiment/{stem}.csv")
+    fixes = dataclasses.replace(fixes, sigma_m=np.full(len(fixes), sigma_m))
     building = Tracker(Layout.of(read_plans(folder)), tracker.odometer)
-    (track,) = building.track([dataclasses.replace(walk, fixes=fixes)])
-    floors = track.at(walk.waypoints.time_s).floor.tolist()
-    assert floors == ["EG"] * 3 + ["1OG"] * 3 + ["4OG"] * 4
-    assert evaluate_tracks(track, walk.truth)["mean"] < 3
+    for seed in range(3):
+        (track,) = building.track([dataclasses.replace(walk, fixes=fixes)], seed=seed)
+        floors = track.at(walk.waypoints.time_s).floor.tolist()
+        assert floors == ["EG"] * 3 + ["1OG"] * 3 + ["4OG"] * 4
+        assert evaluate_tracks(track, walk.truth)["mean"] < sigma_m
 
 
 def test_a_travelling_hotspot_among_strangers_places_nobody(tracker, walk):

@@ -37,6 +37,11 @@ def test_an_empty_report_does_not_make_an_old_list_new():
     assert [len(scan.rss_dbm) for scan in map(FreshReadings(), reports)] == [1, 0, 0, 1]
 
 
+def test_a_stray_last_seen_time_does_not_silence_an_access_point():
+    reports = [Scan(s, {"a": -50}, {"a": seen_s}) for s, seen_s in [(0, 1000), (10, 9), (12, 11)]]
+    assert [len(scan.rss_dbm) for scan in map(FreshReadings(), reports)] == [1, 1, 1]
+
+
 @pytest.mark.parametrize("word", ["indoor", "Outdoor area"])
 def test_an_indoor_or_outdoor_polygon_is_no_door(tmp_path, word):
     shapes = {word: shapely.box(0, 0, 10, 10), "wall": shapely.box(4, 0, 6, 10)}
