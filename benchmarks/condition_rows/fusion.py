@@ -18,7 +18,7 @@ from indoor_core.metrics.coverage import radius_in_sigmas
 from indoor_core.notes import collect_notes
 from indoor_core.simulators.paths import rotate, simulate_odometry, simulate_paths
 
-_SEED, _WALKS, _DURATION_S, _ODOMETRY_HZ = 1000, 12, 120, 20
+_SEED, _WALKS, _DURATION_S, _ODOMETRY_HZ = 3000, 12, 120, 20
 _SPELL_S = 40, 70
 _REAL_FIXES_LEAD_S = 1.85  # Of L5IN's 5G fixes, by motion capture.
 

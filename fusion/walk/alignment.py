@@ -19,7 +19,7 @@ from indoor_core.track import Track
 _WINDOW_FIXES, _MOST_WINDOWS = 16, 40
 # Odometry lags or leads the walk by a part of a step, so a smaller offset is no clock's.
 _LEAST_OFFSET_S, _MOST_OFFSET_S = 0.3, 120
-_OFFSET_NATS = 6.0  # The least log-likelihood that an offset must gain to be believed.
+_OFFSET_NATS = 9.0  # The least log-likelihood that an offset must gain to be believed.
 _WALKING_MPS = 1.2
 _UNITS_M = {"mm": 1e-3, "cm": 1e-2, "ft": 0.3048, "km": 1e3, "degrees": 1e5}
 _MOST_SCALE = 2.6  # No odometer misjudges its steps by more.
@@ -30,7 +30,7 @@ def one_a_second(time_s: Float64[np.ndarray, " fix"]) -> Int[np.ndarray, " row"]
     return np.unique(np.floor(time_s - time_s[0] + 1e-3), return_index=True)[1]
 
 
-class Windows(NamedTuple):
+class FixWindows(NamedTuple):
     """Overlapping runs of fixes, of at most one a second and with no repeated value."""
 
     rows: Int[np.ndarray, "window fix"]
@@ -38,7 +38,7 @@ class Windows(NamedTuple):
     position_m: Complex128[np.ndarray, "window fix"]
 
     @classmethod
-    def of(cls, fixes: Track) -> "Windows":
+    def of(cls, fixes: Track) -> "FixWindows":
         """Windows spread over the walk."""
         new = np.flatnonzero(np.diff(as_complex(fixes.xy_m), prepend=np.nan) != 0)
         rows = new[one_a_second(fixes.time_s[new])]
@@ -59,7 +59,7 @@ class Windows(NamedTuple):
         return shared_m2 / their_m2, shared_m2**2 / (our_m2 * their_m2)
 
 
-def guess_offset_s(windows: Windows, odometry: OdometrySums) -> float:
+def guess_offset_s(windows: FixWindows, odometry: OdometrySums) -> float:
     """The seconds to add to the fixes' times, or 0 unless that leaves a tenth less unexplained."""
 
     def misfit(offsets_s: Float64[np.ndarray, " offset"]) -> Float64[np.ndarray, " offset"]:
@@ -98,7 +98,7 @@ def confirm_offset_s(
     return round(float(np.average(offsets_s, weights=posterior)), 2)
 
 
-def require_one_unit(windows: Windows, odometry: OdometrySums, offset_s: float) -> None:
+def require_one_unit(windows: FixWindows, odometry: OdometrySums, offset_s: float) -> None:
     """Refuses fixes and odometry that have one shape but grossly different sizes.
 
     The one whose speed is further from a walker's is blamed. Odometry that is merely too slow, as

@@ -13,6 +13,7 @@ from fusion.walk.model import (
     squared_distance,
 )
 from fusion.walk.noise import COMMON_ERROR_M, NoiseLevels, NoisePrior
+from fusion.walk.switching import GOOD
 
 _NEGLIGIBLE = 0.08  # Filters with less probability than this hardly widen a 95% region.
 _MEASURED_PRECISION = 10.0  # At this `fix_precision`, the fixes' scatter counts as half measured.
@@ -66,6 +67,9 @@ def summarise(prior: NoisePrior, bank: FilterBank, log_density: Array) -> BankSu
     probability alone. Filters that put the walker somewhere else do not pull the mean.
     """
     weight = bank.probability / bank.fix_level**2
+    # A filter that sets the fix aside does not keep to it, and has no claim to that favour.
+    keeps_to_fix = jnp.unravel_index(weight.argmax(), weight.shape)[1] == GOOD
+    weight = jnp.where(keeps_to_fix, weight, bank.probability)
     leader = weight.argmax()
     levels = jnp.broadcast_arrays(*prior.levels._replace(fix=bank.fix_level))
     state, levels = jax.tree.map(

@@ -160,9 +160,11 @@ def _switch_source(prior: NoisePrior, bank: FilterBank, fix: FixInput) -> tuple[
         ]
     )
     ways = [np.flatnonzero(SWITCHES[:, 1] == state) for state in (GOOD, SILENT, BIASED)]
-    probability = jnp.stack([joint[rows].sum(axis=0) for rows in ways], axis=1)
     switch = jnp.stack([rows[0] + joint[rows].argmax(axis=0) for rows in ways], axis=1)
     origin = jnp.asarray(SWITCHES[:, 0])[switch]
+    # A history that does not survive must not lend its probability to one that does.
+    survives = origin[:, SWITCHES[:, 1]].swapaxes(0, 1) == SWITCHES[:, :1, None]
+    probability = jnp.stack([(joint * survives)[rows].sum(axis=0) for rows in ways], axis=1)
 
     def inherit(entry: Array) -> Array:
         good, silent, biased = jnp.split(entry, 3, axis=-2)

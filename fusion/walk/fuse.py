@@ -103,15 +103,22 @@ def _fuse_walk(
     stated = fixes.sigma_m is not None and not np.isnan(fixes.sigma_m).all()
     names = level_names(noise, stated, sums.states_covariances)
     prior = noise_prior(noise, names, has_odometry=odometry is not None)
+    sentences = []
     if odometry is not None:
-        windows = alignment.Windows.of(fixes)
+        windows = alignment.FixWindows.of(fixes)
         guess_s = alignment.guess_offset_s(windows, sums) if offset_s is None else offset_s
         alignment.require_one_unit(windows, sums, guess_s)
-        if offset_s is None and guess_s and not online:
+        if offset_s is None and guess_s:
             rows = _rows(fixes, names)[np.unique(windows.rows)]
             offset_s = alignment.confirm_offset_s(guess_s, prior, sums, rows)
+            if online and offset_s:
+                sentences.append(
+                    "The clocks seem to differ, which the online filter cannot allow for by "
+                    f"itself. Pass --clock_offset={offset_s:g}."
+                )
+                offset_s = 0.0
     offset_s = offset_s or 0.0
-    fixes, sentences = _shifted(fixes, offset_s), []
+    fixes = _shifted(fixes, offset_s)
     if odometry is not None:
         _require_overlap(fixes.time_s, odometry)
     time_s = np.unique(fixes.time_s) if odometry is None else odometry.time_s

@@ -25,7 +25,7 @@ class _FixKind(NamedTuple):
     least_factor: Entry
 
 
-class _Motion(NamedTuple):
+class _OdometryQuality(NamedTuple):
     """A quality of odometry. Without any, only the last field counts."""
 
     probability: Entry
@@ -49,11 +49,11 @@ _FIX_KINDS = (
     _FixKind(0.4, 0.97, 10.0, 0.7, 1),  # Fingerprints, which tend to stay near the last fix.
 )
 _MOTIONS = (
-    _Motion(0.05, 0.05, 0.003, 0.35, 0.25),
-    _Motion(0.2, 0.13, 0.01, 0.35, 0.3),
-    _Motion(0.6, 0.3, 0.01, 0.47, 0.4),
-    _Motion(0.1, 0.7, 0.03, 0.6, 0.8),
-    _Motion(0.05, 1.6, 0.01, 0.4, 1.6),
+    _OdometryQuality(0.05, 0.05, 0.003, 0.35, 0.25),
+    _OdometryQuality(0.2, 0.13, 0.01, 0.35, 0.3),
+    _OdometryQuality(0.6, 0.3, 0.01, 0.47, 0.4),
+    _OdometryQuality(0.1, 0.7, 0.03, 0.6, 0.8),
+    _OdometryQuality(0.05, 1.6, 0.01, 0.4, 1.6),
 )
 _USUAL_DRIFT_M_PER_SQRT_S = 0.3  # Stated covariances are scaled by the drift over this.
 # Fixes that state no sigma may all be off together: by the first figure, or by their own scatter if
@@ -185,7 +185,7 @@ def noise_prior(noise: Noise, names: list[str], has_odometry: bool) -> NoisePrio
         if factor >= kind.least_factor
     ]
     factor, odds, kinds, motions = (np.array(column).T for column in zip(*cells, strict=True))
-    kind, motion = _FixKind(*kinds), _Motion(*motions)
+    kind, motion = _FixKind(*kinds), _OdometryQuality(*motions)
     grid = {
         "fix_factor": factor,
         "fix_sigma_m": factor * UNSTATED_SIGMA_M,

@@ -12,7 +12,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Float64
 from fusion.kalman.loop import chunked_scan, join, take
 from fusion.kalman.sharding import float64_devices
 from fusion.walk import model
-from fusion.walk.alignment import Windows, require_one_unit
+from fusion.walk.alignment import FixWindows, require_one_unit
 from fusion.walk.bank import FilterBank
 from fusion.walk.estimates import FixFindings, WalkEstimates, unseen_variance_m2
 from fusion.walk.faults import SensorFault, find_faults
@@ -258,7 +258,7 @@ class OnlineFuser:
         # The units are checked again each time that the fixes have doubled.
         if len(self._odometry) and len(self._filter.fixes).bit_length() > before.bit_length():
             rows = np.array(self._filter.fixes)
-            require_one_unit(Windows.of(Track(rows[:, 0], rows[:, 1:3])), self._odometry, 0.0)
+            require_one_unit(FixWindows.of(Track(rows[:, 0], rows[:, 1:3])), self._odometry, 0.0)
 
 
 def _checked(time_s: float, xy_m: Any) -> Float64[np.ndarray, "2"]:

@@ -195,7 +195,9 @@ def smooth_walk(
     levels, least_m2 = run.summaries.levels, np.median(run.summaries.least_m2[len(rows) // 2 :])
     filtered = np.median(levels.share) > FILTERED_SHARE
     filtered &= np.median(levels.fix * run.fixes.unit_m) > _LEAST_FILTERED_M
-    if filtered and len(odometry):
+    if filtered:
+        unseen_m2 = unseen_variance_m2(levels, run.fixes.unit_m, False, prior.infers_factor)
+        least_m2 = max(least_m2, np.median(unseen_m2))
         used = alignment.one_a_second(rows[:, 0])
         run = run_filter(prior, odometry, rows[used])
     estimates, findings = _smooth_run(run, prior, odometry, time_s)

@@ -27,7 +27,7 @@ GOOD, SILENT, BIASED = range(3)  # Those of the source. A silent one gives wild 
 
 # The priors: mean seconds between events, and mean durations.
 _ODOMETRY_HOLDS_S, _ODOMETRY_FAILS_S = 1000.0, 40.0
-_UNBIASED_S, _BIASED_S, _FROZEN_S = 1000.0, 8.0, 60.0
+_UNBIASED_S, _BIASED_S, _WILD_S, _FROZEN_S = 1000.0, 5.0, 10.0, 60.0
 _BETWEEN_TURNS_S, _BETWEEN_JUMPS_S = 10.0, 40_000.0
 _WILD_AT_FIRST, _TURNS_WILD, _STAYS_WILD = 0.02, 0.005, 0.85  # For each fix.
 # A gross error follows Student's t, with a scale of this many innovations and some metres more.
@@ -114,7 +114,7 @@ def switch_chances(fix: FixInput) -> dict[tuple[int, int, int], Entry]:
     leg = fix.leg
     turn, jump = chance(leg, _BETWEEN_TURNS_S), chance(leg, _BETWEEN_JUMPS_S)
     starts, ends = jnp.minimum(chance(leg, _UNBIASED_S), _TURNS_WILD), chance(leg, _BIASED_S)
-    stays_wild = _STAYS_WILD * jnp.exp(-leg.duration_s / _BIASED_S)
+    stays_wild = _STAYS_WILD * jnp.exp(-leg.duration_s / _WILD_S)
     stays_silent = jnp.where(fix.repeats, 1 - chance(leg, _FROZEN_S), stays_wild)
     stays_good = (1 - _TURNS_WILD) * (1 - starts) * (1 - jump)
     stays_biased = (1 - ends) * (1 - starts)
@@ -131,7 +131,7 @@ def switch_chances(fix: FixInput) -> dict[tuple[int, int, int], Entry]:
         (GOOD, BIASED, Event.BIAS_STARTS): starts,
         (BIASED, BIASED, Event.NONE): stays_biased * (1 - turn),
         (BIASED, BIASED, Event.TURN): stays_biased * turn,
-        (BIASED, BIASED, Event.NO_FIX): _TURNS_WILD,
+        (BIASED, BIASED, Event.NO_FIX): _TURNS_WILD * (1 - stays_wild),  # Wild, and then back.
         (BIASED, BIASED, Event.BIAS_STARTS): starts,
     }
 

@@ -112,7 +112,7 @@ def _compare(
         for xy_m, sigma_m, steps_m in zip(fixes.xy_m, fixes.sigma_m, turned_m, strict=True)
     ]
     with collect_notes():  # Each simulated spell would be noted.
-        fused = {"default filter": fusion.fuse_all(pairs, online=True)}
+        fused = {"default filter": fusion.fuse_all(pairs, online=True, clock_offset_s=0.0)}
         if config.smoother:
             fused["smoother"] = smoothed or fusion.fuse_all(pairs, clock_offset_s=0.0)
     estimates_m = {

@@ -68,6 +68,13 @@ def test_a_fault_is_set_aside_and_reported_with_its_times(alter, kind, spell_s, 
 
 
 @MODES
+def test_frequent_wild_fixes_from_the_start_do_not_pass_for_a_bias(online):
+    case = altered(conditions.wild)
+    case.fixes.xy_m[:2] += (12, 5)
+    assert errors(fuse(case.fixes, case.odometry, online=online).track, case)[-1000:].max() < 1
+
+
+@MODES
 def test_zeros_among_utm_coordinates_count_as_if_deleted(online):
     case = altered()
     fixes = dataclasses.replace(case.fixes, xy_m=case.fixes.xy_m + np.array([566e3, 5932e3]))

@@ -7,6 +7,7 @@ from scipy.signal import lfilter
 
 from fusion import Noise, OnlineFuser, fuse, fuse_all
 from indoor_core import InputError, Track, evaluate_tracks, read_recording
+from indoor_core.notes import collect_notes
 from indoor_core.simulators.five_g import Network, simulate_fixes
 from indoor_core.simulators.paths import rotate, simulate_odometry, simulate_paths
 
@@ -106,6 +107,11 @@ def test_a_clock_offset_is_found(offset_s):
     result = fuse(dataclasses.replace(fixes, time_s=fixes.time_s - offset_s), odometry)
     assert result.clock_offset_s == pytest.approx(offset_s, abs=0.25)
     assert errors(result.track, truth).mean() < 0.4
+    with collect_notes() as notes:
+        online = fuse(
+            dataclasses.replace(fixes, time_s=fixes.time_s - offset_s), odometry, online=True
+        )
+    assert online.clock_offset_s == 0 and f"--clock_offset={result.clock_offset_s:g}" in notes[0]
 
 
 def test_sigma_stays_honest_when_fast_fixes_share_their_error():
