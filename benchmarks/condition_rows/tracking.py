@@ -104,7 +104,12 @@ def _held(track: Track | None, online: bool) -> Track | None:
     return dataclasses.replace(track.take(order % len(track)), time_s=time_s[order])
 
 
-RAW_FIXES: Baseline = "the fixes", lambda walk, online: _held(walk.fixes, online)
+def _raw_fixes(walk: Recording, online: bool) -> Track | None:
+    """Without those of (0, 0), which anyone would drop."""
+    return _held(walk.fixes.take(walk.fixes.xy_m.any(axis=1)), online)
+
+
+RAW_FIXES: Baseline = "the fixes", _raw_fixes
 
 
 def _baselines(tracker: Tracker, survey: Sequence[Recording]) -> tuple[Baseline, Baseline]:
