@@ -21,19 +21,22 @@ _SURVEYED_DB2, _UNSURVEYED_DB2 = 35.0, 75.0
 _SHARED_ERROR_READINGS = 3.0  # The ratio of a reading's own variance to that which a scan shares.
 OFFSET_STEP_DB = 4.0
 
+Decibels = float | Float[Array, ""]
+
 
 def _soft_positive(value_db: Float[Array, "..."]) -> Float[Array, "..."]:
     return (value_db + jnp.sqrt(value_db**2 + (2 * _SOFTNESS_DB) ** 2)) / 2
 
 
-def reading_dbm(signal_dbm: Float[Array, "..."]) -> Float[Array, "..."]:
+# A phone's offset moves the thresholds here: adding it to the signal is five times as slow in XLA.
+def reading_dbm(signal_dbm: Float[Array, "..."], offset_db: Decibels = 0.0) -> Float[Array, "..."]:
     """The mean of the readings that are heard, which levels off as a signal fades."""
-    return _FLOOR_DBM + _soft_positive(signal_dbm - _FLOOR_DBM)
+    return _FLOOR_DBM + _soft_positive(signal_dbm - (_FLOOR_DBM - offset_db))
 
 
-def log_heard(signal_dbm: Float[Array, "..."]) -> Float[Array, "..."]:
+def log_heard(signal_dbm: Float[Array, "..."], offset_db: Decibels = 0.0) -> Float[Array, "..."]:
     """The logarithm of the chance that a scan hears the signal."""
-    return -_soft_positive(_THRESHOLD_DBM - signal_dbm) / _SOFTNESS_DB
+    return -_soft_positive((_THRESHOLD_DBM - offset_db) - signal_dbm) / _SOFTNESS_DB
 
 
 class ScanFit(NamedTuple):
@@ -71,9 +74,9 @@ def _fit_scan(
 
     # One radio at a time: XLA runs this ten times as fast as any form with a radio axis.
     def add(reading: Int[Array, ""], sums: tuple[Array, ...]) -> tuple[Array, ...]:
-        here_dbm = signal_dbm[radio[reading]] + offset_db
-        miss_db = rss_dbm[reading] - reading_dbm(here_dbm)
-        return sums[0] + miss_db, sums[1] + miss_db**2, sums[2] + log_heard(here_dbm)
+        here_dbm = signal_dbm[radio[reading]].astype(float)
+        miss_db = rss_dbm[reading] - reading_dbm(here_dbm, offset_db)
+        return sums[0] + miss_db, sums[1] + miss_db**2, sums[2] + log_heard(here_dbm, offset_db)
 
     error_db, squared_db2, heard = jax.lax.fori_loop(0, count, add, (jnp.zeros_like(doubt),) * 3)
     variance_db2 = _SURVEYED_DB2 + doubt * (_UNSURVEYED_DB2 - _SURVEYED_DB2)
