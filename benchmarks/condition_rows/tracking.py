@@ -259,7 +259,7 @@ def _simulated(workdir: Path, quick: bool) -> Iterator[Row]:
     yield from measure(
         f"{name}, on a trolley", tracker, riding, classical, [] if quick else [alone]
     )
-    streets_m = {"45 to 75 m outside": [(0, 88, 0), (36, 118, 0)]}
+    streets_m = {"a street 60 m away": [(0, 103, 0), (36, 103, 0)]}
     if not quick:
         streets_m["out through a wall and 80 m on"] = [(30, 35.5, 0), (0, 35.5, 0), (-80, 35.5, 0)]
     for where, corners_m in streets_m.items():

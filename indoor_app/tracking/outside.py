@@ -52,13 +52,13 @@ class OutsideSurvey:
 
     def __init__(self, hindsight: bool) -> None:
         self._hindsight, self._forward, self._outside = hindsight, _Forward(), 0.0
-        self._inside_s, self._located_s = -math.inf, math.inf
+        self._located_s = math.inf
 
     def radius_m(self, time_s: PerStep, chance: PerStep) -> PerStep:
         """The least radius of each step's 95% region, which is 0 inside.
 
-        A walker who may be outside can have gone any way since the last scan that spoke for inside.
-        But they are within WiFi's range of the survey, or were at the last scan that was located.
+        A walker who is outside is within WiFi's range of the survey, or was at the last scan that
+        was located. That distance counts in proportion to the chance of being outside.
 
         Args:
             time_s: Of the next steps.
@@ -75,9 +75,7 @@ class OutsideSurvey:
             self._located_s = now_s if located else min(self._located_s, now_s)
             if self._outside > _DOUBTFUL:
                 in_range_m = WIFI_RANGE_M + _BRISK_MPS * (now_s - self._located_s)
-                radius_m[step] = min(_BRISK_MPS * (now_s - self._inside_s), in_range_m)
-            elif chance[step] < OUTSIDE_PRIOR:
-                self._inside_s = now_s
+                radius_m[step] = self._outside * in_range_m
         return radius_m
 
     def _posterior(self, times_s: Sequence[float], chances: Sequence[float]) -> list[float]:

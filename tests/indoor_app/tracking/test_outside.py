@@ -25,5 +25,4 @@ def test_the_posterior_is_the_sum_over_all_paths(seed):
 def test_only_a_run_of_strange_scans_widens_the_region(hindsight):
     chance = np.r_[[0.001] * 10, 1, [0.001] * 10, [0.9] * 40]
     radius_m = OutsideSurvey(hindsight).radius_m(2.0 * np.arange(len(chance)), chance)
-    assert not radius_m[:20].any() and (np.diff(radius_m) >= 0).all()
-    assert 0 < radius_m[24] < 20 and radius_m[-1] == 75
+    assert not radius_m[:20].any() and (radius_m[25:] > 60).all() and radius_m.max() <= 75
