@@ -59,6 +59,7 @@ nav:
       - phone.md
       - export.md
   - Results:
+      - conditions.md
       - papers.md
       - hytra_paper.md
       - benchmarks.md
