@@ -33,13 +33,13 @@ _ROW_S = 0.1
 def run(config: ConfigDict, workdir: Path | None) -> dict[str, Any]:
     """Writes the model, metrics.json and report.html, and returns the metrics."""
     with cluster.all_or_none():
-        data = load_data(config.data)
-    test = [entry._replace(recording=with_sound_labels(entry.recording)) for entry in data.test]
-    data = data._replace(test=test)
+        loaded = load_data(config.data)
+    test = [entry._replace(recording=with_sound_labels(entry.recording)) for entry in loaded.test]
+    data = loaded._replace(test=test)
     if data.test and not any(map(_can_be_scored, data.test)):
         raise InputError("No test recording has both an IMU and truth, waypoints or fixes.")
     recordings = _training_recordings(data, config)
-    with open_run(workdir, config, data.sha256) as workdir:
+    with open_run(workdir, config, loaded.sha256, loaded) as workdir:
         started_s, started_cpu_s = time.perf_counter(), time.process_time()
         trained = run_training(
             recordings,

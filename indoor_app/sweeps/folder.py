@@ -16,7 +16,13 @@ from indoor_app.sweeps.definition import Settings, Sweep, Trial
 from indoor_app.sweeps.trial import TrialJob
 from indoor_core.errors import InputError
 from indoor_core.files import read_json, write_json
-from indoor_core.migrations.runs import RUN_FORMAT, upgrade_run, upgrade_sweep, with_defaults
+from indoor_core.migrations.runs import (
+    RUN_FORMAT,
+    is_same_data,
+    upgrade_run,
+    upgrade_sweep,
+    with_defaults,
+)
 from indoor_core.training.runs import as_stored, first_difference, lock_workdir, new_workdir
 
 Result = dict[str, Any]
@@ -168,13 +174,13 @@ def _refuse_other_sweep(stored: Folder, wanted: Folder) -> None:
     if difference := first_difference(old, new):
         raise InputError(f"{holds}: {difference}. Choose another --workdir.")
     # Finished trials do not run again, so nothing else would look at their data.
-    hashes = {result.get("data_sha256"): trial for trial, result in stored.results.items()}
-    for sha256, trial in hashes.items():
-        if sha256 is not None:
-            config = wanted.sweep.config(stored.candidates[trial.candidate])
-            data = experiments.named(config.experiment).load_data(config.data)
-            if sha256 != data.sha256:
-                raise InputError(
-                    f"{holds}: the data has changed since trial {trial.name}. Choose another"
-                    f" --workdir; --report={stored.path} still ranks on the old data."
-                )
+    finished = {trial.candidate: trial for trial, r in stored.results.items() if "error" not in r}
+    configs = {trial: wanted.sweep.config(stored.candidates[i]) for i, trial in finished.items()}
+    one_for_each_data = {str(config.data): trial for trial, config in configs.items()}
+    for trial in one_for_each_data.values():
+        data = experiments.named(configs[trial].experiment).load_data(configs[trial].data)
+        if not is_same_data(stored.results[trial], data.sha256, data):
+            raise InputError(
+                f"{holds}: the data has changed since trial {trial.name}. Choose another"
+                f" --workdir; --report={stored.path} still ranks on the old data."
+            )

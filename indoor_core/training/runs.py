@@ -15,7 +15,7 @@ from ml_collections import ConfigDict
 
 from indoor_core.errors import InputError
 from indoor_core.files import read_json, write_json
-from indoor_core.migrations.runs import RUN_FORMAT, upgrade_run, with_defaults
+from indoor_core.migrations.runs import RUN_FORMAT, is_same_data, upgrade_run, with_defaults
 from indoor_core.migrations.versions import format_version
 from indoor_core.training import cluster
 
@@ -67,10 +67,10 @@ def refuse_other_settings(workdir: Path, config: ConfigDict, defaults: ConfigDic
             raise InputError(f"{workdir} holds a different run: {difference}. {_REMEDY}")
 
 
-def _refuse_other_data(workdir: Path, data_sha256: str) -> None:
+def _refuse_other_data(workdir: Path, data_sha256: str, data: object) -> None:
     record = _read_record(workdir)
     record = upgrade_run(record, record["config"].get("experiment"), workdir / "config.json")
-    if record.get("data_sha256", data_sha256) != data_sha256:
+    if not is_same_data(record, data_sha256, data):
         raise InputError(f"{workdir} holds a different run: the data has changed. {_REMEDY}")
 
 
@@ -89,7 +89,9 @@ def _read_record(workdir: Path) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def open_run(workdir: Path | None, config: ConfigDict, data_sha256: str = "") -> Iterator[Path]:
+def open_run(
+    workdir: Path | None, config: ConfigDict, data_sha256: str = "", data: object = None
+) -> Iterator[Path]:
     """Yields a workdir that is empty or holds this same run, locked against other processes.
 
     Args:
@@ -97,6 +99,7 @@ def open_run(workdir: Path | None, config: ConfigDict, data_sha256: str = "") ->
         config: Stored as config.json. A setting that the stored run predates is taken from here, so
             a caller that knows its default calls `refuse_other_settings` first.
         data_sha256: Identifies the data, so that a run does not resume on a changed file.
+        data: What the experiment's `load_data` gave, for a stored hash that was taken of that.
     """
     if workdir is None and not cluster.is_alone():
         raise InputError("Several processes need one --workdir, which all of them can reach.")
@@ -114,7 +117,7 @@ def open_run(workdir: Path | None, config: ConfigDict, data_sha256: str = "") ->
             workdir.mkdir(parents=True, exist_ok=True)
             if taken := _holds_files(workdir):
                 refuse_other_settings(workdir, config, defaults=config)
-                _refuse_other_data(workdir, data_sha256)
+                _refuse_other_data(workdir, data_sha256, data)
             stack.enter_context(lock_workdir(workdir))
             write_json(workdir / "config.json", record)
             return not taken

@@ -110,6 +110,14 @@ def test_a_killed_odometry_run_ends_at_the_same_track(unpack, hytra, caplog):
     assert_same(hytra("odometry", "walks/0.csv", "--model=killed"), "odometry.csv", atol=0.01)
 
 
+def test_a_killed_odometry_run_refuses_changed_walks(unpack, hytra):
+    unpack("killed_odometry")
+    waypoints = pd.read_csv("walks/0.waypoints.csv")
+    waypoints.assign(x=waypoints["x"] + 1).to_csv("walks/0.waypoints.csv", index=False)
+    with pytest.raises(InputError, match="the data has changed"):
+        hytra(*read_json("command.json"))
+
+
 def test_a_setting_that_a_run_predates_counts_as_the_config_files(unpack, hytra):
     unpack("killed_odometry")
     record = read_json("killed/config.json")

@@ -8,7 +8,6 @@ from indoor_core.migrations import models
 from indoor_core.migrations.runs import upgrade_run
 from indoor_core.migrations.versions import format_version
 from indoor_core.model_folder import ModelPart, load_part, save_model
-from indoor_core.notes import collect_notes
 
 
 @pytest.mark.parametrize(("version", "message"), [(3, "newer"), ("2", "damaged"), (-1, "damaged")])
@@ -32,10 +31,13 @@ def test_only_an_older_part_passes_through_its_migration(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("experiment", "number", "compared"),
-    [("wifi", {}, True), ("odometry", {}, False), ("odometry", {"format_version": 1}, True)],
+    ("experiment", "number", "key"),
+    [
+        ("wifi", {}, "data_sha256"),
+        ("odometry", {}, "walks_sha256"),
+        ("odometry", {"format_version": 1}, "data_sha256"),
+    ],
 )
-def test_only_an_old_hash_of_parsed_data_is_set_aside(experiment, number, compared):
-    with collect_notes() as notes:
-        record = upgrade_run({"data_sha256": "abc", **number}, experiment, "config.json")
-    assert ("data_sha256" in record, not notes) == (compared, compared)
+def test_only_an_old_hash_of_parsed_walks_is_kept_apart(experiment, number, key):
+    record = upgrade_run({"data_sha256": "abc", **number}, experiment, "config.json")
+    assert record == {key: "abc", **number}
