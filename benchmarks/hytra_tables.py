@@ -19,7 +19,7 @@ _SMALL_PIECES = "--config.optimizer.micro_batch=2"  # One attention map then sta
 _HEARD = "--config.model.tokens=heard"
 
 
-class Row(NamedTuple):
+class PaperRow(NamedTuple):
     """A model with its published figures, and its epochs on a CPU, dense or with heard tokens."""
 
     variant: str
@@ -35,18 +35,19 @@ class Row(NamedTuple):
 
 
 ROWS = (
-    Row("hytra_1_1", "HyTra (1,1)", 95.14, "1.19 M", 6.1, 99.82, (99.12, 99.65), heard_epochs=3),
-    Row("hytra_1_2", "HyTra (1,2)", 88.12, "", None, 99.91, (99.08, 99.10)),
-    Row("hytra_2_2", "HyTra (2,2)", 93.44, "", None, 99.82, (98.45, 98.95), epochs=10),
-    Row("hytra_2_3", "HyTra (2,3)", 94.33, "", None, 99.91, (99.09, 99.20), epochs=20),
-    Row("forest", "Random forest", 90.73, "1000 trees", 255.7, 99.91, epochs=1),
-    Row("transformer", "Plain transformer", 93.16, "284 K", 1.1, heard_epochs=4),
-    Row("resnet34", "ResNet-34", 92.17, "6.35 M", 24.9, gpu_epochs=15),
-    Row("paper", "HyTra-HF", 96.67, "2.42 M", 9.2, 99.73, heard_epochs=2),
-    Row("paper_64", "HyTra-HF (64-dim, 1L)", 95.41, "261 K", 1.1, 99.73, epochs=8),
-    Row("paper_sao_4l", "SAO (64-dim, 4L, 8-d)", 95.05, "198 K", 2.3, 99.91, heard_epochs=8,
+    PaperRow("hytra_1_1", "HyTra (1,1)", 95.14, "1.19 M", 6.1, 99.82, (99.12, 99.65),
+        heard_epochs=3),
+    PaperRow("hytra_1_2", "HyTra (1,2)", 88.12, "", None, 99.91, (99.08, 99.10)),
+    PaperRow("hytra_2_2", "HyTra (2,2)", 93.44, "", None, 99.82, (98.45, 98.95), epochs=10),
+    PaperRow("hytra_2_3", "HyTra (2,3)", 94.33, "", None, 99.91, (99.09, 99.20), epochs=20),
+    PaperRow("forest", "Random forest", 90.73, "1000 trees", 255.7, 99.91, epochs=1),
+    PaperRow("transformer", "Plain transformer", 93.16, "284 K", 1.1, heard_epochs=4),
+    PaperRow("resnet34", "ResNet-34", 92.17, "6.35 M", 24.9, gpu_epochs=15),
+    PaperRow("paper", "HyTra-HF", 96.67, "2.42 M", 9.2, 99.73, heard_epochs=2),
+    PaperRow("paper_64", "HyTra-HF (64-dim, 1L)", 95.41, "261 K", 1.1, 99.73, epochs=8),
+    PaperRow("paper_sao_4l", "SAO (64-dim, 4L, 8-d)", 95.05, "198 K", 2.3, 99.91, heard_epochs=8,
         gpu_epochs=15),
-    Row("paper_sao_1l", "SAO (64-dim, 1L, 32-d)", 95.95, "198 K", 1.1, 99.55, epochs=8),
+    PaperRow("paper_sao_1l", "SAO (64-dim, 1L, 32-d)", 95.95, "198 K", 1.1, 99.55, epochs=8),
 )  # fmt: skip
 # Table 8 quotes these from other papers.
 OTHERS = {"DNN": 91.10, "Scalable DNN": 91.26, "Hierarchical RNN": 95.23, "m-CEL": 95.30}
@@ -83,7 +84,7 @@ def take_steps(variants: list[str]) -> None:
         print(f"{variant}: {count:,} parameters, {size_mb:.1f} MB, losses {losses}")
 
 
-def _measure(row: Row, runs: Path, gpu: bool) -> dict[str, Any]:
+def _measure(row: PaperRow, runs: Path, gpu: bool) -> dict[str, Any]:
     epochs = row.gpu_epochs if gpu else row.epochs or row.heard_epochs
     if epochs is None:
         return {"title": row.title, "epochs": "not trained"}

@@ -25,7 +25,7 @@ from indoor_core.simulators.gait import random_path, simulate_walk
 from indoor_core.training.loop import count_parameters
 from odometry_jax import Odometer, madgwick
 from odometry_jax.imu.features import segments_of
-from odometry_jax.odometer import build_network
+from odometry_jax.models.networks import build_network
 
 RATE_HZ, WINDOW, STRIDE = 200, 200, 10
 _PAPER_MINUTES = 3

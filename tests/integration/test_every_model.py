@@ -18,7 +18,7 @@ from indoor_core import read_table
 from indoor_core.nn import resnet
 from indoor_core.training.devices import Pmap
 from indoor_core.training.step import TrainingStep
-from odometry_jax.odometer import build_network
+from odometry_jax.models.networks import build_network
 from odometry_jax.training.batches import Clips, Windows
 from odometry_jax.training.losses import displacement_loss, velocity_loss
 
