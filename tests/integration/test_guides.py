@@ -1,4 +1,4 @@
-"""Follows the pages of docs/guides/ as a reader would.
+"""Follows the guides and the architecture page as a reader would.
 
 A block after a sentence that ends in `NAME`: is saved as that file. An `sh` block is run, and a
 `json` block is part of the answer to the command before it. The only changes are the flags that
@@ -18,6 +18,8 @@ import pandas as pd
 import pytest
 import submitit  # noqa: F401  Its import closes log handlers, so it must not happen during capture.
 
+import hytra_jax
+import indoor_core
 from indoor_core.errors import InputError
 
 ROOT = Path(__file__).parents[2]
@@ -34,6 +36,8 @@ def follow(tmp_path, monkeypatch, hytra):
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     monkeypatch.setenv("JAX_PLATFORMS", "cpu")
     monkeypatch.setenv("no_proxy", "*")
+    for registry in (hytra_jax.NETWORKS, indoor_core.RECORDING_FORMATS):  # The pages add to them.
+        monkeypatch.setattr(registry, "_entries", dict(registry._entries))
     servers, addresses = [], []
 
     def run(line, shrink):
@@ -50,7 +54,7 @@ def follow(tmp_path, monkeypatch, hytra):
 
     def follow(page, shrink):
         printed = []
-        for name, language, text in BLOCK.findall((ROOT / "docs/guides" / page).read_text()):
+        for name, language, text in BLOCK.findall((ROOT / "docs" / page).read_text()):
             if name:
                 Path(name).write_text(text)
             elif language == "sh":
@@ -68,7 +72,7 @@ def follow(tmp_path, monkeypatch, hytra):
 
 
 def test_research(follow, hytra, monkeypatch):
-    _, swept, _ = follow("research.md", [*SHORT, "--seeds=0"])
+    _, swept, _ = follow("guides/research.md", [*SHORT, "--seeds=0"])
     table = pd.read_csv("runs/encoders/summary.csv").set_index("model.encoder")
     assert table["parameters"]["pointwise"] < table["parameters"]["hytra_hf"]
     assert table["mean"].is_monotonic_increasing and table["mean"].max() < 9  # The centre: 11.5.
@@ -86,21 +90,39 @@ def test_research(follow, hytra, monkeypatch):
     with pytest.raises(InputError, match=r"before mine\.py was edited"):
         hytra(*again)
 
-    monkeypatch.delitem(sys.modules["hytra_jax"].ENCODERS._entries, "pointwise")
+    monkeypatch.delitem(hytra_jax.ENCODERS._entries, "pointwise")
     with pytest.raises(InputError, match=r"No encoder is called 'pointwise'.*--plugin"):
         hytra("locate", "scans.csv", "--model=runs/encoders/trials/001-seed0")
 
 
 def test_office(follow):
-    *_, kitchen, _ = follow("office.md", SHORT)
+    *_, kitchen, _ = follow("guides/office.md", SHORT)
     assert json.loads(kitchen)["confidence"] > 0.5
     assert pd.read_csv("office/split.csv")["split"].tolist() == (["train"] * 3 + ["holdout"]) * 4
     metrics = json.loads(Path("office/metrics.json").read_text())
     assert metrics["floor_accuracy"] == metrics["room_accuracy"] == 1
 
 
+def block(page, start):
+    """The first block of a page that begins so."""
+    blocks = BLOCK.findall((ROOT / "docs" / page).read_text())
+    return next(text for _, _, text in blocks if text.startswith(start))
+
+
+def test_a_network_and_a_format_of_ones_own(follow, hytra):
+    Path("survey.csv").write_text(block("guides/office.md", "Office WiFi survey"))
+    follow("architecture.md", SHORT)
+    rooms = ["Reception", "Kitchen", "Meeting room", "Open plan"]
+    assert pd.read_csv("fixes.csv")["room"].tolist() == np.repeat(rooms, 4).tolist()
+
+    Path("toy_format.py").write_text(block("recordings.md", "# toy_format.py"))
+    Path("walk.toy").write_text("0.5 3C-84-6A-10-00-01 -45\n9.5 3c846a100003 -46\n")
+    hytra("locate", "walk.toy", "--model=runs/bag", "--plugin=toy_format.py", "--out=walk.csv")
+    assert pd.read_csv("walk.csv")["room"].tolist() == ["Reception", "Meeting room"]
+
+
 def test_planning(follow):
-    (printed,) = follow("planning.md", ["--config.seeds=16"])
+    (printed,) = follow("guides/planning.md", ["--config.seeds=16"])
     table = pd.read_csv("plan/summary.csv", index_col="set-up")
     fused = table["fused 95% (m)"]
     assert list(fused.sort_values().index) == ["More antennas", "Today", "Faster fixes"]
