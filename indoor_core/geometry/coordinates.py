@@ -16,7 +16,9 @@ _TOWN_DEG = 0.5
 _NARROWEST_PLAN_M = 2.0
 _OPEN_SEA_DEG = 4.5  # No land is this near to longitude 0, latitude 0, where local frames begin.
 _FINEST_DEG = 1e-7  # A centimetre. Positions that differ by less are one position.
-_FASTEST_MPS = 100.0  # From one noisy fix to the next.
+# From one noisy fix to the next, which may jump however soon it follows.
+_FASTEST_MPS, _LONGEST_JUMP_M = 100.0, 10.0
+_SAMPLED_POINTS = 1000
 _NEAR_M = 1000.0
 
 
@@ -42,9 +44,9 @@ def holds_degrees(
     if not geographic:
         if pass_for_degrees(points, time_s):
             raise InputError(
-                f"{source}: the positions cover a patch {_width(points[_is_given(points)]):.2g} m"
-                " wide, so they may be degrees and not metres. Name the columns longitude and"
-                " latitude or, if they are metres, x_m and y_m."
+                f"{source}: the positions are so close together that they may be degrees and not"
+                " metres. Name the columns longitude and latitude or, if they are metres, x_m and"
+                " y_m."
             )
         return False
     points = points[_is_given(points)]
@@ -55,7 +57,7 @@ def holds_degrees(
         return False
     if _width(points) < _TOWN_DEG:
         return True
-    spacing = _spacing(points)
+    spacing = _spacing(points, 0.5)
     if _SITE_DEG / 5 <= spacing < _SITE_DEG * 2:
         raise InputError(
             f"{source}: the positions span {_width(points):.2g}, which is wide for degrees and"
@@ -84,22 +86,24 @@ def pass_for_degrees(
     A walker who stands still also covers a tiny patch, but its jitter, read as degrees, is a
     speed that nobody has.
     """
-    if not points.size or np.fmax.reduce(np.abs(points), axis=None) > 180:
+    sample = points[:: len(points) // _SAMPLED_POINTS + 1]
+    sample = sample[_is_given(sample)]
+    if not len(sample):
         return False
-    given = _is_given(points)
-    points = points[given]
-    if not len(points) or not _FINEST_DEG < _width(points) < _SITE_DEG:
-        return False
-    magnitudes = np.abs(points[0])
-    if magnitudes.max() < _OPEN_SEA_DEG or magnitudes.min() > 90:
+    smaller, larger = np.sort(np.abs(np.median(sample, axis=0)))
+    is_on_land = smaller <= 90 and _OPEN_SEA_DEG <= larger <= 180
+    if not is_on_land or not _FINEST_DEG < _spacing(sample, 0.75) < _SITE_DEG:
         return False
     if time_s is None:
         return True
+    given = _is_given(points)
+    points, time_s = points[given], time_s[given]
     moved = np.r_[True, np.diff(points, axis=0).any(axis=1)]
     step_m = projection.EARTH_M_PER_DEG * np.hypot(*np.diff(points[moved], axis=0).T)
-    step_s = np.abs(np.diff(time_s[given][moved]))
+    step_s = np.abs(np.diff(time_s[moved]))
     timed = step_s > 0
-    return not timed.any() or bool(np.median(step_m[timed] / step_s[timed]) < _FASTEST_MPS)
+    reach_m = np.maximum(_FASTEST_MPS * step_s[timed], _LONGEST_JUMP_M)
+    return not timed.any() or bool(np.median(step_m[timed] / reach_m) < 1)
 
 
 def _is_given(points: Float64[np.ndarray, "point 2"]) -> Bool[np.ndarray, " point"]:
@@ -110,11 +114,13 @@ def _width(points: Float64[np.ndarray, "point 2"]) -> float:
     return float(max(np.ptp(points[:, 0]), np.ptp(points[:, 1])))
 
 
-def _spacing(points: Float64[np.ndarray, "point 2"]) -> float:
+def _spacing(points: Float64[np.ndarray, "point 2"], quantile: float) -> float:
     """The usual width of a tenth of the places, which a second site or a wild row leaves small."""
-    places = np.unique(points, axis=0)
+    places = np.unique(points[:, 0] + 1j * points[:, 1])
     lag = max(len(places) // 10, 1)
-    return float(np.quantile(np.abs(places[lag:] - places[:-lag]).max(axis=1), 0.5, method="lower"))
+    steps = places[lag:] - places[:-lag]
+    widths = np.maximum(np.abs(steps.real), np.abs(steps.imag))
+    return float(np.quantile(widths, quantile, method="lower")) if len(widths) else 0.0
 
 
 def project_degrees(

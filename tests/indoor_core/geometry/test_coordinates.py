@@ -66,3 +66,25 @@ def test_a_typed_point_may_be_metres_or_degrees_in_either_order(point):
 def test_degrees_for_a_building_that_is_not_on_a_map_are_refused():
     with pytest.raises(InputError, match=r"--to is far.*not degrees"):
         point_in_building(np.array([120.1, 30.3]), np.array([(0.0, 0), (60, 40)]), None, "--to")
+
+
+@pytest.mark.parametrize("wild", [(11.9, 48.14), (-999, -999), (48.14, 11.57), (-1, -1)])
+@pytest.mark.parametrize("rows", [6, 100])
+def test_a_wild_row_does_not_hide_degrees_under_x_and_y(wild, rows):
+    points = np.vstack([wild, (MUNICH_DEG + 1e-3 * LINE)[:rows]])
+    for time_s in (None, np.arange(rows + 1.0)):
+        with pytest.raises(InputError, match="may be degrees"):
+            holds_degrees(points, "a", geographic=False, time_s=time_s)
+
+
+def test_two_sites_or_quick_noisy_fixes_under_x_and_y_are_doubted():
+    with pytest.raises(InputError, match="may be degrees"):
+        holds_degrees(np.vstack([SITE_DEG, SITE_DEG + 3]), "a", geographic=False)
+    fixes_deg = MUNICH_DEG + RNG.normal(0, 3e-5, (100, 2))
+    with pytest.raises(InputError, match="may be degrees"):
+        holds_degrees(fixes_deg, "a", geographic=False, time_s=np.arange(100) / 50)
+
+
+def test_a_long_wait_and_a_short_walk_are_metres():
+    points = np.vstack([DESK_M + RNG.normal(0, 5e-3, (900, 2)), DESK_M + 5 * LINE])
+    assert not holds_degrees(points, "a", geographic=False, time_s=np.arange(1000) / 10)
