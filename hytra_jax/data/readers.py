@@ -162,7 +162,7 @@ def _read_labels(table: Table, rss: Column | None) -> tuple[pd.DataFrame, list[C
     xy_m, crs = positions.read_positions(table, columns)
     if not no_east.all():
         labels["x"], labels["y"] = xy_m.T
-    return labels, [*used, *pair], crs
+    return labels, [*used, *pair, *filter(None, [positions.unit_column(table)])], crs
 
 
 def _with_places(survey: Survey, table: Table, rows: Int[np.ndarray, " scan"]) -> Survey:

@@ -3,12 +3,14 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from jaxtyping import Float64
 
 from indoor_core.errors import InputError
 from indoor_core.geometry.coordinates import holds_degrees, project_degrees
 from indoor_core.io.tables import Column, Table, split_unit
 from indoor_core.notes import note
+from indoor_core.units import METRES_IN
 
 # In order of preference, with {} for x or y. The last two are EuRoC's and ROS's.
 _METRIC_SPELLINGS = ["{}", "pos_{}", "{}_pos", "position_{}", "{}_position", "coord_{}", "{}_coord"]
@@ -20,6 +22,8 @@ _LATITUDE = ("latitude", "lat", "current_latitude")
 HEIGHT = (*(name.format("z") for name in _METRIC_SPELLINGS), "height", "altitude", "elevation")
 UNIT = "unit"  # A column of "m" says what `x_m` and `y_m` would, and leaves them their names.
 _DEGREES = ("deg", "degree", "degrees", "°")
+_UNUSABLE = ("px", "pixel", "pixels", "%", "rad", "radians")
+_BEYOND_ANY_GRID_M = 1e8
 LARGEST_M = 1e9
 
 
@@ -70,7 +74,7 @@ def read_positions(
 ) -> tuple[Float64[np.ndarray, "row 2"], str | None]:
     """Each row's position in metres, and the projection if they were degrees.
 
-    A unit in the header settles what they are. Otherwise `holds_degrees` does.
+    A unit in the header or in a column settles what they are. Otherwise `holds_degrees` does.
 
     Args:
         table: The table.
@@ -84,7 +88,12 @@ def read_positions(
     """
     points = np.column_stack([table.lengths_m(columns.east), table.lengths_m(columns.north)])
     unit = split_unit(columns.east)[1]
-    if in_metres or _says_metres(table, unit):
+    if unit in _UNUSABLE:
+        raise InputError(f"{table.name}: {columns.east!r} is in {unit}. Give metres or degrees.")
+    if in_metres or unit in METRES_IN:
+        in_degrees = False
+    elif (column := unit_column(table)) is not None:
+        points *= pd.Series(table.labels(column)).str.lower().map(METRES_IN).to_numpy()[:, None]
         in_degrees = False
     elif unit in _DEGREES and columns.geographic:
         in_degrees = bool(np.nan_to_num(points.prod(axis=1)).any())
@@ -99,12 +108,19 @@ def read_positions(
             )
         return xy_m, crs
     if columns.geographic and np.nan_to_num(points).any():
+        if np.nanmedian(np.abs(points).max(axis=1)) > _BEYOND_ANY_GRID_M:
+            raise InputError(
+                f"{table.name}: {columns.east} and {columns.north} are too large for degrees or"
+                " metres. If they are degrees times 1e7, divide them."
+            )
         note(f"{table.name}: {columns.east} and {columns.north} hold metres, not degrees.")
     points[np.abs(points) > LARGEST_M] = np.inf
     return points, None
 
 
-def _says_metres(table: Table, header_unit: str) -> bool:
-    if header_unit in ("m", "metre", "metres", "meter", "meters", "cm", "mm", "km", "ft"):
-        return True
-    return (column := table.find(UNIT)) is not None and set(table.labels(column)) == {"m"}
+def unit_column(table: Table) -> Column | None:
+    """The column `unit`, if each of its cells is a unit of length and not, say, a tag's name."""
+    if (column := table.find(UNIT)) is None:
+        return None
+    stated = {str(label).lower() for label in set(table.labels(column))}
+    return column if stated and stated <= METRES_IN.keys() else None

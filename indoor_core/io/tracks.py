@@ -22,7 +22,7 @@ from indoor_core.track import Track
 
 FORMATS = ("csv", "tum", "l5in", "geojson")
 TIME = ("time", "timestamp", "timestamps", "t", "datetime", "seconds_elapsed", "zeit")
-_OPTIONAL = ["status", "trajectory", "floor", "received", "sigma", "radius", positions.UNIT]
+_OPTIONAL = ["status", "trajectory", "floor", "received", "sigma", "radius"]
 _OPTIONAL += ["var_x", "var_y", "cov_xy"]
 _LEVEL_M = 0.01  # A height that varies by less does not move.
 
@@ -155,7 +155,7 @@ def _note_what_is_dropped(table: Table, used: list[Column | None], is_pose: bool
             if (moved_m := height_m.max() - height_m.min()) > _LEVEL_M:
                 name = "z" if height == 3 else height
                 note(f"{table.name}: {name} moves by {moved_m:.3g} m, but only x and y are used.")
-    table.note_unused([*used, *map(table.find, _OPTIONAL)])
+    table.note_unused([*used, *map(table.find, _OPTIONAL), positions.unit_column(table)])
 
 
 def read_rows(table: Table, time: Column | None) -> Track:

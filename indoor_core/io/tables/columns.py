@@ -17,6 +17,8 @@ from indoor_core.notes import note
 
 MAX_COLUMNS = 100_000
 _PACKED_FROM_COLUMNS = 1000
+_MOST_TYPED_ROWS = 50  # In a table so short, a short last row is more likely a slip than a crash.
+_LONGEST_LINE_BYTES = 1 << 20
 _SUMMARIES = ("total", "totals", "grand total", "sum", "average", "mean")
 
 
@@ -56,10 +58,16 @@ def _batches(source: Source, layout: Dialect) -> Iterator[pa.RecordBatch]:
         return
     names = [str(index) for index in range(layout.width)]
     block_size = min(max(1 << 22, layout.width << 12), 1 << 25)  # Each block costs every column.
+    cut_off: list[str] = []
 
     def skip_remarks(row: csv.InvalidRow) -> str:
-        blank = not row.text.replace(layout.separator, "").strip()
-        return "skip" if blank or is_comment(row.text) else "error"
+        if not row.text.replace(layout.separator, "").strip() or is_comment(row.text):
+            return "skip"
+        may_be_cut = row.actual_columns < layout.width and len(layout.sample) > _MOST_TYPED_ROWS
+        if may_be_cut and not cut_off and row.text.split() == _last_line(source).split():
+            cut_off.append(row.text)
+            return "skip"
+        return "error"
 
     reading = csv.ReadOptions(
         use_threads=False, block_size=block_size, skip_rows=layout.lines_above, column_names=names
@@ -81,6 +89,15 @@ def _batches(source: Source, layout: Dialect) -> Iterator[pa.RecordBatch]:
                 problem = f"{len(cells)} cells where the table has {layout.width} columns"
                 raise InputError(f"{source.place(line)}: {problem}. {remedy}.") from None
         raise InputError(f"{source.name} is not a table: {str(error)[:200]}") from None
+    if cut_off:
+        note(f"{source.name}: the last line is cut off and left out. More may be missing.")
+
+
+def _last_line(source: Source) -> str:
+    """What follows the last line break: nothing, unless the file was typed or its logger died."""
+    with source.open() as stream:
+        stream.seek(max(0, stream.seek(0, os.SEEK_END) - _LONGEST_LINE_BYTES))
+        return stream.read().rpartition(b"\n")[2].decode(errors="replace")
 
 
 def _for_arrow(source: Source, layout: Dialect) -> pa.NativeFile:

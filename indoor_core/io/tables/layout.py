@@ -15,6 +15,7 @@ _SEPARATORS = "\t;|, "
 _SAMPLE_LINES = 100
 _SAMPLE_CHARACTERS = 1 << 18
 _NUMBER = re.compile(r"[-+\u2212]?[.,]?\d[\d.,]*([eE][-+]?\d+)?|nan", re.IGNORECASE)
+_MARKUP = re.compile(r'[\s\[]*\{\s*"|\s*<[?!]')
 
 UNITS = (
     r"m/s\S*|(?:deg|rad)[/_]s|s|sec|seconds|[mnuµμ]s|m|met(?:er|re)s|[cm]m|ft|dbm|m?hz|deg|rad"
@@ -52,10 +53,9 @@ def is_comment(text: str) -> bool:
 def find_layout(source: Source, has_header: bool | None) -> Dialect:
     """Works out the layout from the first lines."""
     with decoded(source.open(), source.name) as text:
-        return _layout_of(_first_lines(text), source.name, has_header)
-
-
-def _layout_of(lines: list[str], name: str, has_header: bool | None) -> Dialect:
+        lines = _first_lines(text)
+    if _MARKUP.match("".join(lines)):
+        raise InputError(f"{source.name} is JSON or XML, not a table. Export it as CSV.")
     declared = re.fullmatch(r'"?sep=(.)"?\W*', lines[0]) if lines else None
     if declared:
         lines[0] = "\n"
@@ -63,7 +63,7 @@ def _layout_of(lines: list[str], name: str, has_header: bool | None) -> Dialect:
     separator = declared[1] if declared else _find_separator(plain)
     rows = list(split_rows(plain, separator))
     if not rows:
-        raise InputError(f"{name} is empty.")
+        raise InputError(f"{source.name} is empty.")
     rows = rows[_find_top(rows, has_header) :]
     (line, cells), sample = rows[0], [row for _, row in rows]
     if has_header is not False and not _is_header(sample):

@@ -22,7 +22,7 @@ MAX_UNPACKED_BYTES = 1 << 30  # Pipes, gzipped files and spreadsheets are held i
 _BLOCK_BYTES = 1 << 15
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".xlsx", ".xls")  # Each may be followed by .gz.
 _GZIP, _XLSX, _XLS = b"\x1f\x8b", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"  # How such files begin.
-_BINARY = re.compile(rb"(?!\xff\xfe|\xfe\xff).*?[\x01-\x08]", re.DOTALL)  # UTF-16 is text.
+_BINARY = re.compile(rb"%PDF|(?!\xff\xfe|\xfe\xff).*?[\x01-\x08]", re.DOTALL)  # UTF-16 is text.
 
 
 class Source(NamedTuple):

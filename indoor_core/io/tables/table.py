@@ -20,17 +20,13 @@ from indoor_core.io.tables.columns import data_rows, read_columns
 from indoor_core.io.tables.layout import UNITS, Dialect, find_layout
 from indoor_core.io.tables.source import Source, sources_of
 from indoor_core.notes import listed, note
+from indoor_core.units import METRES_IN, PER_SECOND, SECONDS_IN
 
 Column = str | int
 _Parsed = TypeVar("_Parsed")
 
 _BRACKETED_UNIT = re.compile(r"(.+?)\s*[(\[](.*)[)\]]")
 _TRAILING_UNIT = re.compile(rf"(.+?)[\s_/]+({UNITS})")
-_METRES_IN = {"mm": 1e-3, "cm": 1e-2, "km": 1e3, "ft": 0.3048}
-_METRES_IN |= dict.fromkeys(("m", "metre", "metres", "meter", "meters"), 1.0)
-_PER_SECOND = {"s": 1, "sec": 1, "seconds": 1, "min": 1 / 60, "ms": 1e3, "us": 1e6, "ns": 1e9}
-_PER_SECOND |= {"µs": 1e6, "μs": 1e6, "milliseconds": 1e3, "h": 1 / 3600}
-_SECONDS_IN = {unit: 1 / count for unit, count in _PER_SECOND.items()}
 
 
 def split_unit(column: Column) -> tuple[str, str]:
@@ -117,7 +113,7 @@ class Table:
 
     def lengths_m(self, column: Column) -> Float64[np.ndarray, " row"]:
         """Metres, from numbers in the header's unit, or else in each cell's."""
-        return self._numbers(column, _METRES_IN) * _METRES_IN.get(split_unit(column)[1], 1.0)
+        return self._numbers(column, METRES_IN) * METRES_IN.get(split_unit(column)[1], 1.0)
 
     def times_s(self, column: Column, *, time_of_day: bool = False) -> Float64[np.ndarray, " row"]:
         """Seconds, from numbers in the header's unit, Unix stamps of any unit, or date text.
@@ -130,8 +126,8 @@ class Table:
         seconds = self._parse(column, lambda text: times.text_to_seconds(text, unit, time_of_day))
         if seconds is not None:
             return seconds
-        stamps = self._numbers(column, _SECONDS_IN)
-        if per_second := _PER_SECOND.get(unit):
+        stamps = self._numbers(column, SECONDS_IN)
+        if per_second := PER_SECOND.get(unit):
             return stamps / per_second
         if times.looks_like_day_serials(stamps):
             remedy = "Save them as YYYY-MM-DD hh:mm:ss, or name the column time_s if it is seconds"
@@ -168,7 +164,8 @@ class Table:
     def error(self, row: int, column: Column | None, problem: str) -> InputError:
         """An error that names the file's line for a row, counted from 0."""
         where = "" if column is None else f", column {_title(column)}"
-        return InputError(f"{self.place(row)}{where}: {problem.rstrip('.')}.")
+        stop = "" if problem.endswith((".", "?")) else "."
+        return InputError(f"{self.place(row)}{where}: {problem}{stop}")
 
     def _text_of(self, column: Column) -> Cells:
         return self._cells[column].cast(pa.string())

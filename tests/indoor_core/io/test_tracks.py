@@ -161,3 +161,38 @@ def test_real_tum_files_score_as_the_benchmarks_own_pairing_does(real_data):
     error_m = np.hypot(*(estimate[:, 1:3] - truth[apart_s.argmin(axis=1), 1:3])[paired].T)
     scores = evaluate_tracks(*map(read_track, files))
     assert scores["ate"] == pytest.approx(np.sqrt(np.mean(error_m**2)), abs=5e-4)
+
+
+@pytest.mark.parametrize(
+    ("text", "time_s", "x_m"),
+    [
+        ("time,x,y,unit\n2,500,0,MM\n", 2, 0.5),
+        ("time (msec),x (feet),y (feet)\n2000,10,0\n", 2, 3.048),
+        ("time [microseconds],x [in],y [in]\n2e6,100,0\n", 2, 2.54),
+    ],
+)
+def test_a_stated_unit_is_used_however_it_is_spelt(tmp_path, text, time_s, x_m):
+    with collect_notes() as notes:
+        (track,) = read(tmp_path, text)
+    assert (track.time_s[0], track.xy_m[0, 0], notes) == (time_s, pytest.approx(x_m), [])
+
+
+def test_a_column_of_units_that_are_no_lengths_is_named(tmp_path):
+    with collect_notes() as notes:
+        (track,) = read(tmp_path, "time,x,y,unit\n2,500,0,tag 7\n")
+    assert track.xy_m[0, 0] == 500 and "not used: 'unit'" in notes[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("time,x (px),y (px)\n0,10,20\n", "is in px"),
+        ("time,lon (rad),lat (rad)\n0,0.2,0.9\n", "is in rad"),
+        ("time,lon,lat\n0,115700000,481400000\n", "times 1e7"),
+        ('{\n "type": "FeatureCollection"\n}', "JSON or XML"),
+        ('<?xml version="1.0"?>\n<gpx></gpx>', "JSON or XML"),
+    ],
+)
+def test_what_is_no_table_of_metres_or_degrees_is_refused_by_name(tmp_path, text, cause):
+    with pytest.raises(InputError, match=cause):
+        read(tmp_path, text)

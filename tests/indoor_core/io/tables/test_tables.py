@@ -213,3 +213,14 @@ def test_what_is_left_out_is_named():
         "t.csv: left out column 3, which has no name.",
         "t.csv: columns that are not used: 'speed'.",
     ]
+
+
+@pytest.mark.parametrize("separator", [",", "  "])
+def test_a_long_table_that_is_cut_off_loses_only_its_last_line(separator):
+    text = "time,x,y\r\n" + "".join(f"{t},1.5,2.5\r\n" for t in range(200)) + "200,1."
+    data = text.replace(",", separator).encode()
+    with collect_notes() as notes:
+        np.testing.assert_array_equal(read_table(data).numbers("time"), np.arange(200))
+    assert len(notes) == 1 and "cut off" in notes[0]
+    with pytest.raises(InputError, match="line 202: 2 cells"):
+        read_table(data + b"\n")
