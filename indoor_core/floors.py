@@ -17,9 +17,9 @@ Label = TypeVar("Label")
 # What the letters of a label mean. A plain number has no letters.
 _KINDS = {
     "parking": "p parking",
-    "basement": "b bf basement kg keller u untergeschoss ss soussol",
+    "basement": "b bf basement kg keller u untergeschoss ss soussol 地下階 地下层 지하층",
     "lower ground": "lg lgf ll lowerground lower",
-    "ground": "g gf ground eg e erdgeschoss pb rdc rc lobby",
+    "ground": "g gf ground eg e erdgeschoss pb rdc rc bg lobby",
     "ug": "ug",
     "upper ground": "ugf upperground",
     "mezzanine": "m mf mz mezz mezzanine zg",
@@ -56,6 +56,8 @@ def _read(label: object) -> _Reading:
         kind = "numbered" if letters == "e" else None
     if kind in ("numbered", "numbered from one") and number is None:
         kind = "ground" if letters == "l" else None  # L alone is the lobby.
+    if letters == "r" and re.match("[+-]", parts[2] or ""):  # R+1 is over the rez-de-chaussée.
+        kind = "numbered"
     return _Reading(letters, kind, number)
 
 
@@ -102,6 +104,10 @@ def storeys(labels: Iterable[Label]) -> dict[Label, float]:
     keys = {label: label_key(label) or "" for label in labels}
     readings = {key: _read(key) for key in keys.values()}
     places = {key: _place(reading, readings.values()) for key, reading in readings.items()}
+    for key, reading in readings.items():
+        # A label with one letter more than a numbered floor's lies over it: 3A over 3.
+        if reading.kind is None and (base := _read(key[:-1])).kind and base.number is not None:
+            places[key] = _place(base, readings.values())[0], math.inf
     ascending = sorted(places, key=lambda key: (places[key], key))
     height = dict.fromkeys(ascending[:1], 0.0)
     for below, above in itertools.pairwise(ascending):

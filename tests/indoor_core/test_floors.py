@@ -19,6 +19,10 @@ BUILDINGS = [
     "F0 F1 F2",
     "1 1M 2 2M 3",
     "B1 1层 2层",
+    "地下1階 1階 2階",
+    "B1 B1M G 1 2 2A Roof",
+    "F2 F3 F3A",
+    "R-1 RDC R+1 R+2",
 ]
 
 
