@@ -13,7 +13,9 @@ from indoor_core.waypoints import FileWaypoints, cite_waypoints
 
 # Columns that may rise from row to row, and still are known to hold no times.
 _LABELS = ("floor", "room", "building", "id", "index", "number", "no", "nr", "name", "label")
-_NOT_TIMES = (*_LABELS, "point", "waypoint", "sigma", "radius", *positions.HEIGHT)
+_LABELS += ("point", "point_id", "waypoint", "waypoint_id", "wp", "marker", "order", "seq", "level")
+_LABELS += ("punkt", "nummer", "raum", "etage")
+_NOT_TIMES = (*_LABELS, "sigma", "radius", "distance", "steps", "heading", *positions.HEIGHT)
 
 
 def read_waypoints(path: PathLike) -> Track:
@@ -64,7 +66,7 @@ def _time_column(table: Table) -> Column | None:
 def _could_hold_times(table: Table, column: Column) -> bool:
     """Whether its numbers, clock times or dates mostly rise, and do not just count the rows."""
     try:
-        time_s = table.times_s(column)
+        time_s = table.times_s(column, time_of_day=True)
     except InputError:
         return False
     steps_s = np.diff(time_s[np.isfinite(time_s)])

@@ -36,3 +36,9 @@ def test_notes_give_the_lines_of_the_file(tmp_path):
     with collect_notes() as notes:
         assert possible_waypoints(waypoints, 0.0, 30.0).time_s.tolist() == [0, 20, 30]
     assert "w.csv, line 5: left out" in unplaced and "w.csv, line 6: left out" in notes[0]
+
+
+def test_numbered_points_are_no_times_but_hours_and_minutes_are(tmp_path):
+    assert len(read(tmp_path, "WP,distance,x,y\n10,0,0,0\n20,9,9,0\n30,21,9,12\n")[0]) == 3
+    with pytest.raises(InputError, match="'Uhrzeit' looks like one"):
+        read(tmp_path, "Uhrzeit;X;Y\n10:01;0;0\n10:02;9;0\n10:04;9;12\n")
