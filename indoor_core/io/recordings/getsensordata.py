@@ -4,7 +4,6 @@ import re
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from indoor_core.errors import InputError
 from indoor_core.geometry import coordinates, quaternions
@@ -31,9 +30,14 @@ def read(path: Path, labels: bool) -> Recording:
     """Reads one log, in seconds since logging began."""
     log = TaggedLog(path, ";", tag_position=0)
 
+    shifts_s: dict[str, float] = {}
+
     def stream(tag: str, *positions: int) -> SensorSeries:
-        numbers = log.numbers(log.lines(tag, positions[-1] + 1), 2, *positions)
-        return SensorSeries(numbers[:, 0] + _clock_shift_s(log, tag), numbers[:, 1:])
+        lines = log.lines(tag, positions[-1] + 1)
+        numbers = log.numbers(lines, 2, *positions)
+        app_s = log.numbers(lines[:_CLOCK_ROWS], 1)[:, 0]
+        shifts_s[tag] = _clock_shift_s(app_s, numbers[:_CLOCK_ROWS, 0])
+        return SensorSeries(numbers[:, 0] + shifts_s[tag], numbers[:, 1:])
 
     imu = None
     acc, gyro = stream("ACCE", 3, 4, 5), stream("GYRO", 3, 4, 5)
@@ -44,7 +48,7 @@ def read(path: Path, labels: bool) -> Recording:
     recording = Recording(
         path.stem,
         imu,
-        _scans(path, log),
+        _scans(path, log, shifts_s["ACCE"]),
         make_pressure(path, stream("PRES", 3)),
         waypoints=_waypoints(path, log) if labels else None,
         device=log.stated("Model"),
@@ -53,21 +57,20 @@ def read(path: Path, labels: bool) -> Recording:
     return recording
 
 
-def _clock_shift_s(log: TaggedLog, tag: str) -> float:
+def _clock_shift_s(app_s: np.ndarray, sensor_s: np.ndarray) -> float:
     """From a sensor's clock, which has the true spacing, to the app's, which all rows share."""
-    app_s, sensor_s = log.numbers(log.lines(tag, 3)[:_CLOCK_ROWS], 1, 2).T
     shifts_s = (app_s - sensor_s)[~np.isnan(app_s - sensor_s)]
     return float(np.median(shifts_s)) if len(shifts_s) else np.nan
 
 
-def _scans(path: Path, log: TaggedLog) -> tuple[Scan, ...]:
+def _scans(path: Path, log: TaggedLog, imu_shift_s: float) -> tuple[Scan, ...]:
     wifi = log.lines("WIFI", 6)
     time_s, seen_s, rss_dbm = log.numbers(wifi, 1, 2, -1).T
     # Newer versions put the frequency between the address and the strength.
     bssids = log.labels(wifi, -2)
     has_frequency = np.array([str(field).isdigit() for field in bssids], bool)
     bssids = np.where(has_frequency, log.labels(wifi, -3), bssids)
-    last_seen_s = _on_app_clock(seen_s, time_s, _clock_shift_s(log, "ACCE"))
+    last_seen_s = _on_app_clock(seen_s, time_s, imu_shift_s)
     return make_scans(path, time_s, bssids, rss_dbm, last_seen_s)
 
 
@@ -79,12 +82,15 @@ def _on_app_clock(
     Nothing is seen after it is reported, so each reading also bounds the shift between the clocks.
     """
     seen_s = np.where(seen_s > 0, seen_s, np.nan)  # Old versions of Android give none.
-    bounds_s = pd.Series(report_s - seen_s).groupby(report_s).min().cummin().dropna()
-    if bounds_s.empty:
+    distinct_s, report = np.unique(report_s, return_inverse=True)
+    bounds_s = np.full(len(distinct_s), np.nan)
+    np.fmin.at(bounds_s, report, report_s - seen_s)
+    if not len(known_s := bounds_s[~np.isnan(bounds_s)]):
         return None
-    if bounds_s.iloc[0] - imu_shift_s < _OLDEST_REPORT_S:
-        bounds_s = bounds_s.clip(upper=imu_shift_s)
-    return seen_s + bounds_s.reindex(report_s).to_numpy()
+    bounds_s = np.fmin.accumulate(bounds_s)
+    if known_s[0] - imu_shift_s < _OLDEST_REPORT_S:
+        bounds_s = np.minimum(bounds_s, imu_shift_s)
+    return seen_s + bounds_s[report]
 
 
 def _waypoints(path: Path, log: TaggedLog) -> Track | None:
