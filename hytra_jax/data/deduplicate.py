@@ -10,6 +10,7 @@ import pandas as pd
 
 from hytra_jax.data.scans import Scans
 from hytra_jax.data.survey import Survey
+from indoor_core.addresses import radio_name
 from indoor_core.recording import Recording, Scan
 
 # A new reading may be as old as the pause since the last report, within these limits.
@@ -27,6 +28,7 @@ class FreshReadings:
 
     def __call__(self, report: Scan) -> Scan:
         """The fresh readings, perhaps none, stamped with their median last-seen time."""
+        report = _in_one_spelling(report)
         previous, self._previous = self._previous, report
         if report.last_seen_s is None:  # Then only a list that has not changed at all is stale.
             repeated = report.rss_dbm == self._listed_dbm
@@ -45,6 +47,15 @@ class FreshReadings:
         self._seen_s |= {k: min(s, report.time_s + _AGE_LIMITS_S[0]) for k, s in fresh.items()}
         time_s = min(float(np.median([*fresh.values()] or [np.inf])), report.time_s)
         return Scan(time_s, {name: report.rss_dbm[name] for name in fresh})
+
+
+def _in_one_spelling(report: Scan) -> Scan:
+    """A client may spell an address one way in `rss_dbm`, and another in `last_seen_s` or later."""
+    rss_dbm: dict[str, float] = {}
+    for name, value in zip(map(radio_name, report.rss_dbm), report.rss_dbm.values(), strict=True):
+        rss_dbm[name] = max(value, rss_dbm.get(name, value))
+    seen_s = report.last_seen_s and {radio_name(k): s for k, s in report.last_seen_s.items()}
+    return Scan(report.time_s, rss_dbm, seen_s)
 
 
 def fresh_scans(recording: Recording) -> Survey:

@@ -1,6 +1,7 @@
 import numpy as np
 
 from hytra_jax import Scans, fresh_scans
+from hytra_jax.data.deduplicate import FreshReadings
 from hytra_jax.radio_map.grouping import by_radio, group_radios
 from indoor_core import Recording, Scan
 
@@ -46,3 +47,11 @@ def test_bssids_of_one_radio_merge_and_rare_ones_are_dropped():
     assert radio_of["passer-by"] == -1
     _, radio, rss_dbm = by_radio(scans.take(np.array([0])), radio_of)
     assert rss_dbm[radio == radio_of[twins[0]]] == rows[0][twins[0]] - 0.5
+
+
+def test_a_stale_reading_is_known_however_its_address_is_spelt():
+    readings = FreshReadings()
+    heard = {"02-0A-11-22-33-01": -50.0, "02-0A-11-22-33-02": -60.0}
+    first = readings(Scan(100.0, heard, {"2:a:11:22:33:1": 99.0, "2:a:11:22:33:2": 20.0}))
+    assert first.rss_dbm == {"02:0a:11:22:33:01": -50.0}
+    assert not readings(Scan(102.0, {"020a11223301": -50.0}, {"020a11223301": 99.0})).rss_dbm
