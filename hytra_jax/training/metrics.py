@@ -36,6 +36,8 @@ def summarise(table: pd.DataFrame) -> dict[str, Any]:
     for level in LEVELS:
         if f"{level}_right" in table:
             scores[f"{level}_accuracy"] = float(table[f"{level}_right"].mean())
+    if "error" in table:
+        scores["share_scored"] = float(table["error"][table["true_x"].notna()].notna().mean())
     if "error" in table and len(placed := table.dropna(subset="error")):
         scores["placed"] = len(placed)
         statistics = error_statistics(placed["error"].to_numpy())

@@ -12,6 +12,7 @@ from indoor_core.metrics.tracks import RTE_WINDOW_S, Plans
 from indoor_core.notes import note
 
 _NEARLY_ALL = 0.9
+_OTHER_FRAME_M = 1e5
 
 
 @returns_notes
@@ -48,12 +49,15 @@ def evaluate(
         cdf=cdf,
         per_trajectory=per_trajectory,
     )
-    if scores["share_scored"] < _NEARLY_ALL:
-        note(
-            f"Only {scores['share_scored']:.1%} of the truth was scored. The estimate has no"
-            " position at the other times."
-        )
+    _note_share(scores["share_scored"], "The estimate has no position at the other times.")
+    if bool(estimates[0].crs) != bool(truths[0].crs) and scores["median"] > _OTHER_FRAME_M:
+        note("One file has longitude and latitude, and the other x and y. Give both the same.")
     return scores
+
+
+def _note_share(share_scored: float, cause: str) -> None:
+    if share_scored < _NEARLY_ALL:
+        note(f"Only {share_scored:.1%} of the truth was scored. {cause}")
 
 
 def _read_plans(plan: PathLike | Mapping[str, PathLike], crs: str | None) -> Plans:
@@ -76,4 +80,7 @@ def evaluate_locator(survey_path: PathLike, model_dir: PathLike) -> dict[str, An
     if len(site.place_floor):
         classes["x"] = []
     survey.check_scorable(survey_path, classes, site.crs)
-    return summarise(compare(locator, survey))
+    scores = summarise(compare(locator, survey))
+    if "share_scored" in scores:
+        _note_share(scores["share_scored"], "The errors leave out the scans that got no position.")
+    return scores

@@ -16,7 +16,8 @@ _LONG_GAP_INTERVALS = 5
 _SHORT_GAP_S = 1.0  # A walker goes straight for this long, however fast the track's rate.
 _SAME_TIME_S = 1e-3  # Files round their stamps.
 _SAME_RATE = 1.1
-ALIGNMENTS = ("none", "start", "rigid", "similarity")
+# How many of a track's coordinates each alignment can make right, whatever the estimate.
+ALIGNMENTS = {"none": 0, "start": 2, "rigid": 3, "similarity": 4}
 
 
 class Alignment(NamedTuple):
@@ -119,11 +120,15 @@ def match_times(estimate: Track, truth: Track) -> tuple[Track, Track]:
 
 
 def is_scored(truth: Track, matched_s: Float64[np.ndarray, " pair"]) -> Bool[np.ndarray, " time"]:
-    """Which rows of a truth the pairs from `match_times` stand for: those within HOLD_S of one.
+    """Which rows of a truth the pairs from `match_times` stand for.
 
-    So an estimate with a row a second accounts for all of a truth, however dense that is.
+    A pair stands for the nearest row, and for all within HOLD_S. So an estimate with a row a second
+    accounts for all of a truth, however dense that is.
     """
-    return np.minimum(*_times_to_rows(matched_s, truth.time_s)) <= HOLD_S + _SAME_TIME_S
+    scored = np.minimum(*_times_to_rows(matched_s, truth.time_s)) <= HOLD_S + _SAME_TIME_S
+    halfway_s = (truth.time_s[:-1] + truth.time_s[1:]) / 2
+    scored[np.searchsorted(halfway_s, matched_s + _SAME_TIME_S)] = True
+    return scored
 
 
 def pair_by_name(

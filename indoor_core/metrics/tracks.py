@@ -10,6 +10,7 @@ from indoor_core.errors import InputError
 from indoor_core.floors import storeys
 from indoor_core.labels import label_key
 from indoor_core.metrics.alignment import (
+    ALIGNMENTS,
     fit_alignment,
     is_scored,
     is_tracked,
@@ -213,6 +214,11 @@ def evaluate_tracks(
         if not len(truth):
             continue
         alignment = fit_alignment(estimate.xy_m, truth.xy_m, align)
+        if ALIGNMENTS[align] >= len(truth):  # Half of the coordinates, or more.
+            note(
+                f"{truth.name or 'The truth'}: with so few pairs, {len(truth)}, the alignment takes"
+                " away much of any error. Score without it."
+            )
         estimate = alignment.apply(estimate)
         measured.append(_measure(estimate, truth, whole_truth, window_s, storey, plan))
         if per_trajectory:
@@ -225,6 +231,8 @@ def evaluate_tracks(
         )
     pooled = _Measures(*map(np.concatenate, zip(*measured, strict=True)))
     scores = _summarise(pooled, sum(map(len, truths))) | {"trajectories": len(measured)}
+    if "coverage95" in scores and (unstated := np.isnan(pooled.radius_m)).any():
+        note(f"coverage95 leaves out the {unstated.mean():.1%} of pairs that state no uncertainty.")
     if plan is not None and "point_in_polygon" not in scores:
         raise InputError("No point of the truth is inside the plan. Put both in one frame.")
     if align != "none" and len(measured) == 1:

@@ -81,3 +81,11 @@ def test_a_test_set_with_gaps_in_its_labels_is_scored_and_reported(hytra, tmp_pa
     hytra("--config=configs/hytra_hf.py:knn", *data, "--workdir=run")
     assert "Confusion" in (tmp_path / "run/report.html").read_text()
     assert '"room_accuracy": 1.0' in hytra("evaluate", "test.csv", "--model=run", "--json")
+
+
+def test_scans_that_get_no_position_lower_the_share_scored(hytra, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "train.csv").write_text("x,y,a,b\n" + "0,0,-40,-80\n9,0,-80,-40\n" * 6)
+    (tmp_path / "test.csv").write_text("x,y,a,b,c\n0,0,-41,-80,\n9,0,,,-50\n,,-80,-41,\n")
+    hytra("--config=configs/hytra_hf.py:knn", "--config.data.path=train.csv", "--workdir=run")
+    assert '"share_scored": 0.5' in hytra("evaluate", "test.csv", "--model=run", "--json")

@@ -183,3 +183,23 @@ def test_a_plan_in_degrees_becomes_utm(tmp_path):
     plan = write_plan(tmp_path / "plan.geojson", (9, 0, 9.001, 0.001))
     assert plan.crs == "EPSG:32632"
     assert plan.polygons[0].bounds == pytest.approx((500_000, 0, 500_111.27, 110.53), abs=0.02)
+
+
+def test_slow_tracks_that_take_turns_are_scored_all_along():
+    time_s, xy = 2.0 * np.arange(50), np.zeros((50, 2))
+    assert evaluate_tracks(track(xy, time_s + 1), track(xy, time_s))["share_scored"] == 0.98
+
+
+def test_an_alignment_that_could_fit_anything_is_named():
+    with collect_notes() as notes:
+        scores = evaluate_tracks(
+            track([(0, 0), (1, 0)]), track([(5, 5), (9, 70)]), align="similarity"
+        )
+    assert scores["ate"] == pytest.approx(0) and "so few pairs" in notes[0]
+
+
+def test_rows_that_state_no_uncertainty_are_named_beside_the_coverage():
+    estimate = track([(0, 0)] + [(9, 0)] * 3, radius_m=np.array([1, np.nan, np.nan, np.nan]))
+    with collect_notes() as notes:
+        assert evaluate_tracks(estimate, track([(0, 0)] * 4))["coverage95"] == 1
+    assert "75.0% of pairs" in notes[0]
