@@ -20,8 +20,8 @@ from indoor_core.padding import bucket, pad_to
 from indoor_core.recording import Imu, Recording
 from indoor_core.track import Track
 from odometry_jax import out_of_distribution, stationary
+from odometry_jax.imu.attitude import Values
 from odometry_jax.imu.features import WIDTH, Features, FeatureStream, Segment, imu_of
-from odometry_jax.imu.moments import Values
 from odometry_jax.models.base import Motion, VelocityNetwork
 from odometry_jax.models.networks import build_network
 

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float
 
+from odometry_jax.imu.attitude import Values
 from odometry_jax.imu.features import ACC, GYRO
-from odometry_jax.imu.moments import VERTICAL_GYRO, StepSignals, Values, moving_moments
+from odometry_jax.imu.moments import VERTICAL_GYRO, StepSignals, moving_moments
 from odometry_jax.models.base import Motion
 
 _WINDOW_S = 1.0

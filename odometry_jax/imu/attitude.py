@@ -13,6 +13,7 @@ from jaxtyping import Array, ArrayLike, Float
 from indoor_core.geometry import quaternions
 
 DEFAULT_GAIN = 0.033
+Values = np.ndarray | Array  # An exported model computes its features in JAX.
 
 # Inside the scan a quaternion is four arrays along the batch, so that the algebra is element-wise.
 _Parts = tuple[Array, ...]
@@ -116,7 +117,7 @@ def madgwick(
     return jnp.moveaxis(turn(jnp.moveaxis(history, 1, 0), 1), (0, 1), (-1, -2))
 
 
-def rotation_matrix(wxyz: Float[np.ndarray, "*batch 4"]) -> Float[np.ndarray, "*batch 3 3"]:
+def rotation_matrix(wxyz: Float[Values, "*batch 4"]) -> Float[Values, "*batch 3 3"]:
     """Matrices whose columns are the phone's axes in the world. Any length of `wxyz` will do."""
     xp = wxyz.__array_namespace__()
     unit = xp.moveaxis(wxyz, -1, 0) / xp.sqrt(xp.einsum("...i,...i", wxyz, wxyz))
@@ -124,8 +125,8 @@ def rotation_matrix(wxyz: Float[np.ndarray, "*batch 4"]) -> Float[np.ndarray, "*
 
 
 def to_navigation_frame(
-    rotation: Float[np.ndarray, "*batch 3 3"], vectors: Float[np.ndarray, "*batch 3"]
-) -> Float[np.ndarray, "*batch 3"]:
+    rotation: Float[Values, "*batch 3 3"], vectors: Float[Values, "*batch 3"]
+) -> Float[Values, "*batch 3"]:
     """Turns vectors from the phone's frame into the world's."""
     return rotation.__array_namespace__().einsum("...ij,...j->...i", rotation, vectors)
 

@@ -5,10 +5,10 @@ streaming share one path.
 """
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
-from jaxtyping import Array, Float32, Float64
+from jaxtyping import Array, Float, Float32, Float64
 
 from indoor_core.errors import InputError
 from indoor_core.padding import pad_to
@@ -41,7 +41,11 @@ def rotation_of(features: _AnyArray) -> _AnyArray:
     return features[..., ROTATION].reshape(*features.shape[:-1], 3, 3)
 
 
-def features_of(acc_mps2: Any, gyro_radps: Any, wxyz: Any) -> Features:
+def features_of(
+    acc_mps2: Float[_AnyArray, "time 3"],
+    gyro_radps: Float[_AnyArray, "time 3"],
+    wxyz: Float[_AnyArray, "time 4"],
+) -> Float32[_AnyArray, "time 15"]:
     """Rows of features from evenly spaced samples in the phone's frame, in NumPy or JAX."""
     rotation = attitude.rotation_matrix(wxyz)
     columns = [

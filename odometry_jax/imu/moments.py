@@ -2,12 +2,11 @@
 
 from typing import NamedTuple
 
-import numpy as np
 from jaxtyping import Array, Float, Int
 
+from odometry_jax.imu.attitude import Values
 from odometry_jax.imu.features import ACC, GYRO, ROTATION
 
-Values = np.ndarray | Array
 # The columns of a step's signals: ACC and GYRO as in the features, then these.
 UP = slice(6, 9)  # The vertical, as the phone sees it.
 VERTICAL_ACC, LEVEL_GYRO, VERTICAL_GYRO = 2, slice(3, 5), 5

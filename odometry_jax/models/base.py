@@ -5,7 +5,8 @@ from typing import NamedTuple
 from flax import nnx
 from jaxtyping import Array, Float, Int
 
-from odometry_jax.imu.moments import StepSignals, Values, step_signals
+from odometry_jax.imu.attitude import Values
+from odometry_jax.imu.moments import StepSignals, step_signals
 
 
 class Motion(NamedTuple):
