@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from indoor_app.experiments.odometry import _standing_still
 from indoor_core import InputError, evaluate_tracks, find_recordings, read_recording, read_track
 from indoor_core.simulators.gait import random_path, simulate_walk
 from odometry_jax import Odometer
@@ -25,6 +26,16 @@ def test_odometry_needs_no_training(hytra, write_walk, tmp_path):
     assert evaluate_tracks(track, walk.truth, align="rigid")["ate"] < 2
     with pytest.raises(InputError, match="overwrite"):
         hytra("odometry", path, f"--out={out}")
+
+
+@pytest.mark.parametrize("every", [1, 250], ids=["tracked", "waypoints"])
+def test_no_motion_misses_by_the_distance_from_the_start(every):
+    walk = simulated(0)
+    labels = labels_of(walk).take(np.arange(0, len(walk.truth), every))
+    scores = summarise([compare(_standing_still(walk), labels, fit_heading=True)])
+    distance_m = np.linalg.norm(labels.xy_m - labels.xy_m[0], axis=1)
+    assert scores["ate"] == pytest.approx(np.sqrt(np.mean(distance_m**2)), rel=0.01)
+    assert scores["share_scored"] == 1
 
 
 def test_training_on_a_folder_leaves_a_model_scores_and_a_report(

@@ -5,6 +5,7 @@ import shutil
 import tarfile
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -25,4 +26,10 @@ def test_a_released_run_gives_the_same_fixes(stored, tmp_path, monkeypatch, hytr
             hytra("--config=configs/hytra_hf.py", "--workdir=run", *flags)
         assert "loss" not in caplog.text  # No step was taken again.
     fixes = pd.read_csv(io.StringIO(hytra("locate", "survey.csv", "--model=run")))
-    pd.testing.assert_frame_equal(fixes, pd.read_csv("fixes.csv"), atol=0.01)
+    then = pd.read_csv("fixes.csv")
+    if stored == "checkpoint":  # A run is calibrated when it ends, and so by this release.
+        error_m = np.hypot(*(fixes[["x", "y"]] - pd.read_csv("survey.csv")[["x", "y"]]).T.values)
+        assert np.mean(error_m <= fixes["radius"]) >= 0.95
+        assert fixes["radius"].median() < 1.5 * then["radius"].median()
+        fixes, then = (f.drop(columns=["sigma", "radius", "confidence"]) for f in (fixes, then))
+    pd.testing.assert_frame_equal(fixes, then, atol=0.01)

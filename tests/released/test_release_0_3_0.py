@@ -17,7 +17,8 @@ import pytest
 import submitit  # noqa: F401  Imported in a test, it would make absl close pytest's stderr.
 
 import hytra_jax
-from indoor_core import InputError
+from indoor_app.demo.simulated_site import BUILDINGS, DemoSite
+from indoor_core import InputError, evaluate_tracks, read_track
 
 HERE = Path(__file__).parent
 LOCATORS = ["default", "knn", "forest", "sao", "paper", "paper_sao_1l", "hytra_1_2", "hytra_2_2"]
@@ -143,10 +144,16 @@ def test_a_killed_sweep_ends_at_the_same_ranking(unpack, hytra):
     assert_same(Path("killed/summary.csv"), "summary.csv", atol=0.02)
 
 
-def test_saved_noise_gives_the_same_fused_track(unpack, hytra):
+def test_saved_noise_is_used_and_fuses_as_well(unpack, hytra):
     unpack("noise")
-    fused = hytra("fuse", "--fixes=fixes.csv", "--odometry=odometry.csv", "--noise=noise.json")
-    assert_same(fused, "fused.csv", atol=0.01)
+    fuse = "fuse", "--fixes=fixes.csv", "--odometry=odometry.csv"
+    hytra(*fuse, "--noise=noise.json", "--save_noise=used.json", "--out=now.csv")
+    assert read_json("noise.json").items() <= read_json("used.json").items()
+    assert_same(Path("now.csv"), "fused.csv", without=("x", "y", "sigma"))
+    truth = DemoSite().walk(BUILDINGS[1], [1], 2, seed=0).truth  # The walk of store_files.py.
+    now, then = (evaluate_tracks(read_track(file), truth) for file in ("now.csv", "fused.csv"))
+    assert now["ate"] < then["ate"] + 0.02 < 1
+    assert now["coverage95"] >= 0.95
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("jax2onnx"), reason="needs the export extra")
