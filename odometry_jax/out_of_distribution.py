@@ -10,14 +10,8 @@ from collections.abc import Iterable
 import numpy as np
 from jaxtyping import Float, Float32
 
-from odometry_jax.imu.moments import (
-    LEVEL_GYRO,
-    UP,
-    VERTICAL_ACC,
-    StepSignals,
-    Values,
-    moving_moments,
-)
+from odometry_jax.imu.attitude import Values
+from odometry_jax.imu.moments import LEVEL_GYRO, UP, VERTICAL_ACC, StepSignals, moving_moments
 
 HISTORY_S = 2.0
 # The spread of a velocity that is 0.5 m/s off for ten seconds on end.
