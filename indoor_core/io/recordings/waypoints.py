@@ -12,10 +12,10 @@ from indoor_core.track import Track
 from indoor_core.waypoints import FileWaypoints, cite_waypoints
 
 # Columns that may rise from row to row, and still are known to hold no times.
-_LABELS = ("floor", "room", "building", "id", "index", "number", "no", "nr", "name", "label")
-_LABELS += ("point", "point_id", "waypoint", "waypoint_id", "wp", "marker", "order", "seq", "level")
-_LABELS += ("punkt", "nummer", "raum", "etage")
-_NOT_TIMES = (*_LABELS, "sigma", "radius", "distance", "steps", "heading", *positions.HEIGHT)
+_NOT_TIMES = ["floor", "level", "etage", "room", "raum", "building", "name", "label", "marker"]
+_NOT_TIMES += ["id", "index", "number", "nummer", "no", "nr", "order", "seq"]
+_NOT_TIMES += ["point", "point_id", "punkt", "waypoint", "waypoint_id", "wp"]
+_NOT_TIMES += ["sigma", "radius", "distance", "steps", "heading", *positions.HEIGHT]
 
 
 def read_waypoints(path: PathLike) -> Track:
