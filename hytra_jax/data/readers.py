@@ -1,6 +1,7 @@
 """Reading users' surveys and scans: wide tables, long tables and FIND3 logs."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -99,7 +100,9 @@ def survey_from_table(table: Table) -> Survey:
         raise InputError(f"{table.name} needs a header row that names the access points.")
     # A wide table may also note the access point that the phone was connected to.
     is_wide = any(map(mac_address, table.columns))
-    if is_wide or (table.find(*_BSSID) is None and table.find("rssi", "rss", "ssid") is None):
+    bssid = table.find(*_BSSID)
+    names_radios = bssid is not None and not holds_dbm(table, bssid)
+    if is_wide or not (names_radios or table.find("rssi", "rss", "ssid")):
         labels, used, crs = _read_labels(table, None)
         scans, access_points = read_wide(table, _possible_access_points(table))
         table.note_unused([*used, *access_points])
@@ -131,28 +134,28 @@ def _read_long(table: Table) -> Survey:
 
 def _possible_access_points(table: Table) -> list[Column]:
     """The columns whose names do not say that they are something else."""
-    taken = {*map(table.find, _TIME + _OTHER)}
-    taken.update(*(_label_columns(table, name, None) for name in _TEXT))
+    taken = {*map(table.find, _OTHER)}
+    taken.update(*(_label_columns(table, names, None) for names in (*_TEXT.values(), _TIME)))
     taken.update(*((pair.east, pair.north) for pair in positions.position_columns(table)))
     return [column for column in table.columns if column not in taken]
 
 
-def _label_columns(table: Table, name: str, rss: Column | None) -> list[Column]:
+def _label_columns(table: Table, names: Sequence[str], rss: Column | None) -> list[Column]:
     # Android calls the signal strength "level", and surveyors call the floor that.
-    named = [column for column in map(table.find, _TEXT[name]) if column and column != rss]
+    named = [column for column in map(table.find, names) if column and column != rss]
     return named if rss else [column for column in named if not holds_dbm(table, column)]
 
 
 def _read_labels(table: Table, rss: Column | None) -> tuple[pd.DataFrame, list[Column], str | None]:
     """Each row's labels, the columns that they came from, and the projection of x and y."""
     labels, used = pd.DataFrame(index=pd.RangeIndex(len(table))), []
-    for name in _TEXT:
-        if found := _label_columns(table, name, rss):
+    for name, aliases in _TEXT.items():
+        if found := _label_columns(table, aliases, rss):
             labels[name] = typed_labels(table, found[0], is_name=name != "floor")
             used.append(found[0])
-    if (time := table.find(*_TIME)) is not None:
-        labels["time"] = table.times_s(time, time_of_day=True)
-        used.append(time)
+    if found := _label_columns(table, _TIME, rss):
+        labels["time"] = table.times_s(found[0], time_of_day=True)
+        used.append(found[0])
     if (columns := positions.filled_position_columns(table)) is None:
         return labels, used, None
     pair = [columns.east, columns.north]

@@ -326,3 +326,9 @@ def test_a_folder_takes_sheets_and_packed_files_and_names_what_it_passes_over(tm
     with collect_notes() as notes:
         assert as_dicts(read_survey(tmp_path).scans) == SCANS * 4
     assert notes[0].endswith("b.xlsx, photo.jpg.") and "'remark'" in notes[1]
+
+
+def test_access_points_may_be_called_like_a_time_or_like_the_column_of_radios(tmp_path):
+    (tmp_path / "s.csv").write_text("room,AP,T,Zeit\nHall,-50,-61,-72\nLab,-70,-51,\n")
+    survey = read_survey(tmp_path / "s.csv")
+    assert survey.scans.access_points == ("AP", "T", "Zeit") and not survey.has("time")
