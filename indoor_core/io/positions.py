@@ -108,7 +108,7 @@ def read_positions(
             )
         return xy_m, crs
     if columns.geographic and np.nan_to_num(points).any():
-        if np.nanmedian(np.abs(points).max(axis=1)) > _BEYOND_ANY_GRID_M:
+        if np.mean((np.abs(points) > _BEYOND_ANY_GRID_M).any(axis=1)) > 0.5:
             raise InputError(
                 f"{table.name}: {columns.east} and {columns.north} are too large for degrees or"
                 " metres. If they are degrees times 1e7, divide them."

@@ -86,7 +86,7 @@ def test_bad_images_and_points_are_named(tmp_path):
     ("rows", "message"),
     [
         ("0,-50,0,0\n100,-40,20,0", "above the picture"),
-        ("0,50,10.0001,53.5\n100,50,10.0006,53.5", "0.0005 m wide.*degrees"),
+        ("0,50,10.0001,53.5\n100,50,10.0006,53.5", "so close together.*degrees"),
         ("0,50,0,0\n100,,20,0", "line 3: the pixel is missing"),
     ],
 )
