@@ -10,7 +10,7 @@ from jaxtyping import Float64, Shaped
 from indoor_core.addresses import radio_name
 from indoor_core.errors import InputError
 from indoor_core.io.scan_rows import fill_down, group_readings
-from indoor_core.io.tables import Column, Table
+from indoor_core.io.tables import Table
 from indoor_core.io.tracks import TIME
 from indoor_core.notes import listed, note
 from indoor_core.recording import Scan
@@ -76,18 +76,11 @@ def wifi_rows(table: Table) -> Table:
     return table.where(~other)
 
 
-def readings_of(
-    table: Table, bssid: Column, rss: Column
-) -> tuple[Shaped[np.ndarray, " row"], Float64[np.ndarray, " row"]]:
-    """Each row's access point and signal strength. A row with neither is an empty scan."""
-    bssids, rss_dbm = table.labels(bssid), table.numbers(rss, "dbm")
-    if (rss_dbm < 0).any() and pd.isna(bssids).all():
-        raise table.error(int((rss_dbm < 0).argmax()), bssid, "no reading names its access point")
-    return bssids, rss_dbm
-
-
 def read_scans(table: Table) -> tuple[Scan, ...]:
-    """Reads `time, bssid, rssi`, and optionally `scan` and `last_seen`."""
+    """Reads `time, bssid, rssi`, and optionally `scan` and `last_seen`.
+
+    A row with no access point and no strength is an empty scan.
+    """
     table = wifi_rows(table)
     time, bssid, rss = table.require(*SCAN_TIME), table.require(*BSSID), table.require(*RSS)
     keys = pd.DataFrame({"time": table.times_s(time)})
@@ -96,7 +89,9 @@ def read_scans(table: Table) -> tuple[Scan, ...]:
     keys = fill_down(keys)
     if (empty := keys["time"].isna()).any():
         raise table.error(int(empty.argmax()), time, "the time is empty")
-    bssids, rss_dbm = readings_of(table, bssid, rss)
+    bssids, rss_dbm = table.labels(bssid), table.numbers(rss, "dbm")
+    if (rss_dbm < 0).any() and pd.isna(bssids).all():
+        raise table.error(int((rss_dbm < 0).argmax()), bssid, "no reading names its access point")
     scan = group_readings(keys, pd.factorize(bssids)[0], rss_dbm)
     time_s = keys["time"].groupby(scan).transform("min").to_numpy()
     seen = table.find("last_seen")

@@ -43,11 +43,16 @@ class SensorSeries(NamedTuple):
 
     def without_zeros(self) -> "SensorSeries":
         """Without the rows of zeros that a sensor gives until it is ready."""
+        if self.values.all():
+            return self
         return self.where(np.count_nonzero(self.values, axis=1) > 0)
 
     def complete(self) -> "SensorSeries":
         """The rows that have a time and every value."""
-        return self.where(np.isfinite(self.time_s) & np.isfinite(self.values).all(axis=1))
+        timed, given = np.isfinite(self.time_s), np.isfinite(self.values)
+        if timed.all() and given.all():  # The usual case, and much quicker than going by rows.
+            return self
+        return self.where(timed & given.all(axis=1))
 
     def tidy(self) -> "SensorSeries":
         """The complete rows in time order; of several at one time, the first."""
@@ -104,8 +109,10 @@ def make_imu(
 
 def _possible(name: object, stream: SensorSeries, most: float) -> SensorSeries:
     """Without the samples that no sensor can give, such as a logger's -9999 for "none"."""
-    keep = (np.abs(stream.values) <= most).all(axis=1)
-    if keep.all() or keep.mean() < 0.8:  # So many show a wrong unit, which is refused.
+    if (possible := np.abs(stream.values) <= most).all():
+        return stream
+    keep = possible.all(axis=1)
+    if keep.mean() < 0.8:  # So many show a wrong unit, which is refused.
         return stream
     note(f"{name}: left out {(~keep).sum()} impossible IMU samples.")
     return stream.where(keep)

@@ -36,7 +36,7 @@ class TaggedLog:
         with decoded(path.open("rb"), str(path), errors="replace") as stream:
             self.text = stream.read().rstrip("\0")
         self._comments = next(_COMMENTS.finditer(self.text))[0]
-        lines = pc.split_pattern(pa.array([self.text]), "\n").flatten()
+        lines = pc.split_pattern(pa.array([self.text], pa.string()), "\n").flatten()
         rows = pc.split_pattern(pc.ascii_rtrim(lines, separator + " "), separator)
         self._fields = rows.flatten()
         edges = rows.offsets.to_numpy()
