@@ -112,7 +112,7 @@ def find_recordings(folder: PathLike) -> list[Path]:
 
 
 def _search(path: Path, visited: set[Path], others: list[Path]) -> set[Path]:
-    if side_tables.belongs_to_another(path) or oxiod.has_synchronised_twin(path):
+    if side_tables.belongs_to_another(path) or oxiod.has_synchronised_copy(path):
         others.append(path)
         return set()
     try:

@@ -24,10 +24,10 @@ def locate(candidate: Candidate) -> Path | None:
     return candidate.path if shaped else None
 
 
-def has_synchronised_twin(path: Path) -> bool:
+def has_synchronised_copy(path: Path) -> bool:
     """Whether this is the raw copy of a walk that is also in `syn`."""
-    twin = path.parent.parent / "syn" / path.name
-    return path.parent.name == "raw" and path.name.startswith("imu") and twin.is_file()
+    copy = path.parent.parent / "syn" / path.name
+    return path.parent.name == "raw" and path.name.startswith("imu") and copy.is_file()
 
 
 def truth_files(path: Path) -> list[Path]:

@@ -36,17 +36,17 @@ def test_without_last_seen_times_only_an_unchanged_list_is_stale():
 
 def test_bssids_of_one_radio_merge_and_rare_ones_are_dropped():
     rng = np.random.default_rng(0)
-    twins, neighbour = ("00:11:22:33:44:50", "06:11:22:33:44:51"), "00:11:22:33:44:60"
+    same_radio, neighbour = ("00:11:22:33:44:50", "06:11:22:33:44:51"), "00:11:22:33:44:60"
     rows = [
-        {twins[0]: one, twins[1]: one - 1, neighbour: other}
+        {same_radio[0]: one, same_radio[1]: one - 1, neighbour: other}
         for one, other in rng.integers(-80, -50, (20, 2))
     ]
     scans = Scans.from_dicts([*rows, {"passer-by": -50}])
     radio_of = dict(zip(scans.access_points, group_radios(scans), strict=True))
-    assert radio_of[twins[0]] == radio_of[twins[1]] != radio_of[neighbour]
+    assert radio_of[same_radio[0]] == radio_of[same_radio[1]] != radio_of[neighbour]
     assert radio_of["passer-by"] == -1
     _, radio, rss_dbm = by_radio(scans.take(np.array([0])), radio_of)
-    assert rss_dbm[radio == radio_of[twins[0]]] == rows[0][twins[0]] - 0.5
+    assert rss_dbm[radio == radio_of[same_radio[0]]] == rows[0][same_radio[0]] - 0.5
 
 
 def test_a_stale_reading_is_known_however_its_address_is_spelt():
