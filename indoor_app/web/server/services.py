@@ -18,8 +18,7 @@ from indoor_app.web.server.pieces import dbm_notes
 from indoor_app.web.server.streams import Json, Streams
 from indoor_app.web.server.workers import LocateQueue, ScanList, Workers, locate_rows
 from indoor_core.model_folder import part_names
-from indoor_core.recording import Imu, Scan
-from odometry_jax.imu.features import GRAVITY_MPS2
+from indoor_core.recording import GRAVITY_MPS2, Imu, Scan
 from odometry_jax.odometer import PART_NAME as ODOMETER
 from odometry_jax.odometer import Odometer
 
