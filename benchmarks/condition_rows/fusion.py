@@ -12,7 +12,7 @@ from scipy.signal import lfilter
 
 import fusion
 from condition_rows.row import Row
-from indoor_core import Track, read_recording
+from indoor_core import Recording, Track, read_recording
 from indoor_core.files import find_public_data
 from indoor_core.metrics.coverage import radius_in_sigmas
 from indoor_core.notes import collect_notes
@@ -148,6 +148,12 @@ def standing(case: FusionCase, _: np.random.Generator) -> FusionCase:
     return FusionCase(truth, _with_fixes(case, _SPELL_S, lambda xy_m: xy_m[0]).fixes, odometry)
 
 
+def late_clock(case: FusionCase, _: np.random.Generator) -> FusionCase:
+    """The fixes' clock is 2 s behind the odometry's."""
+    fixes = dataclasses.replace(case.fixes, time_s=case.fixes.time_s - 2)
+    return dataclasses.replace(case, fixes=fixes.take(fixes.time_s >= 0))
+
+
 _ALTERATIONS: dict[str, Alteration] = {
     "15 s of zeros": zeros,
     "zeros for the first 5 s": zeros_at_first,
@@ -162,6 +168,7 @@ _ODOMETRY_ALTERATIONS: dict[str, Alteration] = {
     "30 s on a trolley": trolley,
     "all in a wheelchair": wheelchair,
     "a grip turned by 100 degrees": new_grip,
+    "clocks 2 s apart": late_clock,
 }
 
 
@@ -205,8 +212,36 @@ def simulated_rows(
     return score(f"fuse, simulated: {', '.join(parts)}", cases)
 
 
+def wifi_rows(folder: Path, odometry_of: Callable[[Recording], Track]) -> Iterator[Row]:
+    """13-NN fixes of the test walks. Their sigma is the one that holds 95% of them."""
+    from indoor_app.tracking import read_walks
+    from indoor_app.tracking.baseline import Classical
+    from indoor_app.tracking.walks import marks_of
+
+    nearest, cases = Classical.fit(read_walks(folder / "train"), compass=False), []
+    for walk in read_walks(folder / "test"):
+        truth, fixes = marks_of(walk), nearest.fixes(walk)
+        if fixes is None:
+            continue
+        inside = (truth.time_s[0] <= fixes.time_s) & (fixes.time_s <= truth.time_s[-1])
+        if inside.any():
+            fixes = Track(fixes.time_s[inside], fixes.xy_m[inside])
+            cases.append(FusionCase(truth, fixes, odometry_of(walk)))
+    condition = f"fuse, {folder.name}: real WiFi fixes"
+    yield from score(f"{condition}, real odometry", cases)
+    alone = [dataclasses.replace(case, odometry=None) for case in cases]
+    yield from score(f"{condition}, no odometry", alone)
+    misses_m = np.concatenate([c.fixes.xy_m - c.truth.at(c.fixes.time_s).xy_m for c in cases])
+    sigma_m = np.quantile(np.hypot(*misses_m.T), 0.95) / radius_in_sigmas()
+    stated = []
+    for case in cases:
+        fixes = dataclasses.replace(case.fixes, sigma_m=np.full(len(case.fixes), sigma_m))
+        stated.append(dataclasses.replace(case, fixes=fixes))
+    yield from score(f"{condition} with a sigma, real odometry", stated)
+
+
 def _real_rows() -> Iterator[Row]:
-    """The fixes are put on the truth's clock, and `fuse` is told to keep the track on it."""
+    """Unless a row says otherwise, the fixes are on the truth's clock, and `fuse` is told so."""
     from odometry_jax import Odometer
 
     odometer, rng = Odometer.load(), np.random.default_rng(_SEED)
@@ -217,6 +252,11 @@ def _real_rows() -> Iterator[Row]:
         for name, odometry in (("real odometry", odometer.track(walk)), ("no odometry", None)):
             case = FusionCase(walk.truth, fixes, odometry)
             yield from score(f"fuse, l5in_5g: real 5G fixes, {name}", [case], 0.0)
+        case = FusionCase(walk.truth, walk.fixes, odometer.track(walk))
+        yield from score("fuse, l5in_5g: real 5G fixes, real odometry, clocks 1.85 s apart", [case])
+    for name in ("ilc_site2", "ipin23"):
+        if folder := find_public_data(name):
+            yield from wifi_rows(folder, odometer.track)
     if folder := find_public_data("ridi"):
         walks = [read_recording(path) for path in sorted(folder.iterdir()) if path.is_dir()]
         tracks = [(walk.truth, odometer.track(walk)) for walk in walks]

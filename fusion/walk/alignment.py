@@ -20,9 +20,12 @@ _WINDOW_FIXES, _MOST_WINDOWS = 16, 40
 # Odometry lags or leads the walk by a part of a step, so a smaller offset is no clock's.
 _LEAST_OFFSET_S, _MOST_OFFSET_S = 0.3, 120
 _OFFSET_NATS = 9.0  # The least log-likelihood that an offset must gain to be believed.
-_WALKING_MPS = 1.2
+CLEAR_NATS = 7.0  # What least squares do not gain by chance.
+FIXES_PER_INDEPENDENT_MISFIT = 3
+WALKING_MPS = 1.2
 _UNITS_M = {"mm": 1e-3, "cm": 1e-2, "ft": 0.3048, "km": 1e3, "degrees": 1e5}
 _MOST_SCALE = 2.6  # No odometer misjudges its steps by more.
+_MOST_STUCK = 100  # Fixes that move this many times too little are not stuck, but in another unit.
 
 
 def one_a_second(time_s: Float64[np.ndarray, " fix"]) -> Int[np.ndarray, " row"]:
@@ -58,14 +61,26 @@ class FixWindows(NamedTuple):
         shared_m2 = np.abs(np.vecdot(theirs, ours))
         return shared_m2 / their_m2, shared_m2**2 / (our_m2 * their_m2)
 
+    def log_misfit(
+        self, odometry: OdometrySums, offsets_s: Float64[np.ndarray, " offset"]
+    ) -> Float64[np.ndarray, " offset"]:
+        """The logarithm of the share that is left unexplained, as a mean over the windows."""
+        return np.log(1 + 1e-9 - self.fit(odometry, offsets_s[:, None, None])[1]).mean(axis=1)
+
+    def nats_gained(
+        self, odometry: OdometrySums, usual_s: float, offsets_s: Float64[np.ndarray, " offset"]
+    ) -> Float64[np.ndarray, " offset"]:
+        """Each offset's log-likelihood less the usual one's: -n log(misfit), for n misfits."""
+        misfit = self.log_misfit(odometry, np.append(usual_s, offsets_s))
+        return (misfit[0] - misfit[1:]) * len(np.unique(self.rows)) / FIXES_PER_INDEPENDENT_MISFIT
+
 
 def guess_offset_s(windows: FixWindows, odometry: OdometrySums) -> float:
     """The seconds to add to the fixes' times, or 0 unless that leaves a tenth less unexplained."""
 
     def misfit(offsets_s: Float64[np.ndarray, " offset"]) -> Float64[np.ndarray, " offset"]:
-        explained = windows.fit(odometry, offsets_s[:, None, None])[1]
         # Of two offsets that fit alike, as on a loop, take the smaller.
-        return np.log(1 + 1e-9 - explained).mean(axis=1) + np.abs(offsets_s) / 500
+        return windows.log_misfit(odometry, offsets_s) + np.abs(offsets_s) / 500
 
     best_s = 0.0
     for step_s, reach in ((1.0, _MOST_OFFSET_S), (0.1, 10), (0.01, 10)):
@@ -76,12 +91,18 @@ def guess_offset_s(windows: FixWindows, odometry: OdometrySums) -> float:
 
 
 def confirm_offset_s(
-    guess_s: float, prior: NoisePrior, odometry: OdometrySums, rows: Float64[np.ndarray, "fix 4"]
+    guess_s: float,
+    prior: NoisePrior,
+    odometry: OdometrySums,
+    windows: FixWindows,
+    rows: Float64[np.ndarray, "fix 4"],
 ) -> float:
     """The posterior mean of the offset around a guess, or 0 if the filter does as well without.
 
-    Any shift deals the noise anew, so the gain must pass 2.5 standard errors too (Vuong 1989).
+    Any shift deals the noise anew. So unless least squares are clear about it too, the gain must
+    pass 2.5 standard errors (Vuong 1989).
     """
+    rows = rows[np.unique(windows.rows)]
 
     def log_densities(offset_s: float) -> Float64[np.ndarray, " fix"]:
         return run_filter(
@@ -90,7 +111,9 @@ def confirm_offset_s(
 
     plain = log_densities(0.0)
     gains = log_densities(guess_s) - plain
-    if gains.sum() < max(_OFFSET_NATS, 2.5 * gains.std() * np.sqrt(len(gains))):
+    is_clear = windows.nats_gained(odometry, 0.0, np.array([guess_s]))[0] > CLEAR_NATS
+    by_chance = 0.0 if is_clear else 2.5 * gains.std() * np.sqrt(len(gains))
+    if gains.sum() < max(_OFFSET_NATS, by_chance):
         return 0.0
     offsets_s = guess_s + np.linspace(-0.5, 0.5, 5)
     totals = np.array([log_densities(offset_s).sum() for offset_s in offsets_s])
@@ -101,8 +124,8 @@ def confirm_offset_s(
 def require_one_unit(windows: FixWindows, odometry: OdometrySums, offset_s: float) -> None:
     """Refuses fixes and odometry that have one shape but grossly different sizes.
 
-    The one whose speed is further from a walker's is blamed. Odometry that is merely too slow, as
-    on a trolley, is left to the filter.
+    The one whose speed is further from a walker's is blamed. What a failing sensor does is left to
+    the filter: odometry is too slow on a trolley, and fingerprints stick and then leap.
     """
     if windows.time_s.shape[1] < _WINDOW_FIXES // 2:
         return
@@ -113,13 +136,15 @@ def require_one_unit(windows: FixWindows, odometry: OdometrySums, offset_s: floa
     scale = float(np.median(scales[alike]))
     steps = np.abs(np.diff(odometry.position_m(windows.time_s[alike] + offset_s)))
     speed = float(np.median(steps.sum(axis=1) / np.ptp(windows.time_s[alike], axis=1)))
-    if 1 / _MOST_SCALE < scale < _MOST_SCALE:
+    hops = np.abs(np.diff(windows.position_m[alike]))
+    only_leaps = scale > 1 and np.median(hops) < _MOST_SCALE * np.median(steps)
+    if 1 / _MOST_SCALE < scale < _MOST_SCALE or only_leaps:
         return
-    if abs(np.log(scale * speed / _WALKING_MPS)) > abs(np.log(speed / _WALKING_MPS)):
+    if abs(np.log(scale * speed / WALKING_MPS)) > abs(np.log(speed / WALKING_MPS)):
         culprit, unit_m = "fixes", 1 / scale
-    elif scale < 1:
-        culprit, unit_m = "odometry", scale
     else:
+        culprit, unit_m = "odometry", scale
+    if 1 < unit_m < (_MOST_STUCK if culprit == "fixes" else np.inf):
         return
     unit = min(_UNITS_M, key=lambda name: abs(np.log(_UNITS_M[name] / unit_m)))
     header = "`latitude` and `longitude`" if unit == "degrees" else f"`x ({unit})` and `y ({unit})`"

@@ -12,7 +12,7 @@ from fusion.walk.model import (
     WalkState,
     squared_distance,
 )
-from fusion.walk.noise import COMMON_ERROR_M, NoiseLevels, NoisePrior
+from fusion.walk.noise import NoiseLevels, NoisePrior
 from fusion.walk.switching import GOOD
 
 _NEGLIGIBLE = 0.08  # Filters with less probability than this hardly widen a 95% region.
@@ -89,9 +89,9 @@ def summarise(prior: NoisePrior, bank: FilterBank, log_density: Array) -> BankSu
         jnp.maximum(_winsorised_mean(error_m2, probability, own_m2) - own_m2, 0)
         for probability in (bank.probability, bank.probability * is_likeliest)
     )
-    unmeasured = 1 / (1 + (bank.fix_precision / _MEASURED_PRECISION) ** 2) * (prior.least_m2 > 0)
-    least_m2 = prior.least_m2 + unmeasured * (COMMON_ERROR_M**2 - prior.least_m2)
-    least_m2 = (bank.probability * least_m2).sum()
+    unmeasured = 1 / (1 + (bank.fix_precision / _MEASURED_PRECISION) ** 2)
+    least_m2 = prior.least_m2 + unmeasured * (prior.first_least_m2 - prior.least_m2)
+    least_m2 = _winsorised_mean(least_m2, bank.probability, own_m2)
     variances_m2 = own_m2, least_m2, doubt_m2, noise_doubt_m2
     return BankSummary(state, NoiseLevels(*levels), leader, *variances_m2, log_density)
 

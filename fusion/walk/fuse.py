@@ -66,7 +66,7 @@ def fuse(
         odometry: A track in any origin and heading.
         online: Use at each time only the fixes received by then, for the noise levels too.
         noise: The levels that you know.
-        clock_offset_s: Added to the fixes' times. By default the smoother looks for it.
+        clock_offset_s: Added to the fixes' times. By default it is looked for.
     """
     pairs = [(fixes, odometry)]
     return fuse_all(pairs, online=online, noise=noise, clock_offset_s=clock_offset_s)[0]
@@ -103,28 +103,29 @@ def _fuse_walk(
     stated = fixes.sigma_m is not None and not np.isnan(fixes.sigma_m).all()
     names = level_names(noise, stated, sums.states_covariances)
     prior = noise_prior(noise, names, has_odometry=odometry is not None)
-    sentences = []
+    sentences, clock_known = [], offset_s is not None
     if odometry is not None:
         windows = alignment.FixWindows.of(fixes)
         guess_s = alignment.guess_offset_s(windows, sums) if offset_s is None else offset_s
         alignment.require_one_unit(windows, sums, guess_s)
-        if offset_s is None and guess_s:
-            rows = _rows(fixes, names)[np.unique(windows.rows)]
-            offset_s = alignment.confirm_offset_s(guess_s, prior, sums, rows)
-            if online and offset_s:
-                sentences.append(
-                    "The clocks seem to differ, which the online filter cannot allow for by "
-                    f"itself. Pass --clock_offset={offset_s:g}."
-                )
-                offset_s = 0.0
+        if guess_s and not (clock_known or online):
+            offset_s = alignment.confirm_offset_s(
+                guess_s, prior, sums, windows, _rows(fixes, names)
+            )
     offset_s = offset_s or 0.0
     fixes = _shifted(fixes, offset_s)
     if odometry is not None:
         _require_overlap(fixes.time_s, odometry)
     time_s = np.unique(fixes.time_s) if odometry is None else odometry.time_s
     if online:
-        estimates, findings, arrivals = filter_walk(fixes, sums, noise, time_s)
-        names, late = arrivals.names, arrivals.too_late
+        estimates, findings, clocked = filter_walk(fixes, sums, noise, time_s, clock_known)
+        names, late = clocked.filter.names, clocked.filter.too_late
+        if clocked.clock.offset_s:
+            offset_s = clocked.clock.offset_s
+            sentences.append(
+                "The clocks differ, and the track allows for that only from when it showed. "
+                f"Pass --clock_offset={offset_s:g} to correct all of it."
+            )
         if late:
             sentences.append(f"Left out {late} fixes that over {MAX_OVERTAKEN} others overtook.")
     else:

@@ -33,6 +33,7 @@ from fusion.walk.preintegration import Leg
 POSITION_ROW, FIX_ROW = [1, 0, 0], [1, 0, 1]
 UNKNOWN_M2 = 1e14
 _LOOSE_GAIN_PER_S = 0.05
+_LONGEST_WANDER_S = 20.0  # However long a pause lasts, nobody gets much faster in it.
 _BLIND_M2_PER_S = 4.0  # How a walker strays while the odometry has a gap.
 
 
@@ -109,9 +110,10 @@ def transition(
     decay = jnp.where(extra.bias_ends, 0, decay)
     moves = jnp.where(extra.stops, 0.0, 1.0)
     matrix = [[1, duration_s, 0], [0, moves, 0], [0, 0, jnp.where(extra.bias_lasts, 1, decay)]]
+    wander_s = jnp.minimum(leg.spacing_s, _LONGEST_WANDER_S)
     variances = [
         extra.position_m2,
-        extra.velocity_m2_per_s2 + levels.speed_change**2 * leg.spacing_s,
+        extra.velocity_m2_per_s2 + levels.speed_change**2 * wander_s,
         extra.bias_m2 + (1 - decay**2) * levels.shared_m2,
     ]
     noise = CovarianceFactors([[1, duration_s, 0], [0, 1, 0], [0, 0, 1]], variances)

@@ -36,29 +36,31 @@ class _OdometryQuality(NamedTuple):
 
 
 # The error of a fix is a factor times the sigma that it states, or else times UNSTATED_SIGMA_M.
-_FACTOR_ODDS = {1 / 256: 1, 1 / 64: 1, 1 / 16: 1, 1 / 4: 2, 1: 4, 4: 2}
+_FACTOR_ODDS = {1 / 256: 1, 1 / 64: 1, 1 / 16: 1, 1 / 4: 2, 1: 4, 4: 4}
 UNSTATED_SIGMA_M, SMALLEST_SIGMA_M = 2.5, 1e-3
 _MISSTATED = 1e-3  # The odds that a stated sigma is off by the next factor.
 # The prior precision of the logarithm of the fixes' variance, around each of those factors.
 _STATED_PRECISION, _UNSTATED_PRECISION = 6.0, 0.7
 _FIX_KINDS = (
     _FixKind(0.42, 0.0, 10.0, 0.0, 1 / 256),  # Independent.
-    _FixKind(0.1, 0.6, 10.0, 0.0, 1 / 16),  # Partly shared.
-    _FixKind(0.04, 0.9, 4.0, 0.0, 1 / 4),  # Briefly shared.
+    _FixKind(0.07, 0.6, 10.0, 0.0, 1 / 16),  # Partly shared.
+    _FixKind(0.07, 0.9, 6.0, 0.0, 1 / 4),  # Briefly shared.
     _FixKind(0.04, 0.995, 10.0, 0.0, 1 / 64),  # Filtered at their source.
-    _FixKind(0.4, 0.97, 10.0, 0.7, 1),  # Fingerprints, which tend to stay near the last fix.
+    _FixKind(0.25, 0.93, 10.0, 0.5, 1),  # Fingerprints, which often stay near the last fix.
+    _FixKind(0.15, 0.97, 10.0, 0.7, 1),  # Those of a sparse survey, which stay and then leap.
 )
 _MOTIONS = (
     _OdometryQuality(0.05, 0.05, 0.003, 0.35, 0.25),
     _OdometryQuality(0.2, 0.13, 0.01, 0.35, 0.3),
-    _OdometryQuality(0.6, 0.3, 0.01, 0.47, 0.4),
+    _OdometryQuality(0.55, 0.3, 0.01, 0.47, 0.4),
     _OdometryQuality(0.1, 0.7, 0.03, 0.6, 0.8),
-    _OdometryQuality(0.05, 1.6, 0.01, 0.4, 1.6),
+    _OdometryQuality(0.1, 1.6, 0.01, 0.35, 1.6),
 )
 _USUAL_DRIFT_M_PER_SQRT_S = 0.3  # Stated covariances are scaled by the drift over this.
 # Fixes that state no sigma may all be off together: by the first figure, or by their own scatter if
-# that is measured and smaller; and by the second if they were filtered at their source.
-COMMON_ERROR_M, _FILTERED_COMMON_ERROR_M, FILTERED_SHARE = 0.4, 0.63, 0.99
+# that is measured and smaller; and by the others if they are seen to be of those kinds.
+_COMMON_ERROR_M, _FILTERED_COMMON_ERROR_M, _FINGERPRINT_COMMON_ERROR_M = 0.4, 0.63, 7.0
+FILTERED_SHARE = 0.99
 
 
 @dataclass(frozen=True)
@@ -150,6 +152,7 @@ class NoisePrior(NamedTuple):
         fix_precision: Of the logarithm of `fix` squared. It is infinite if that level is given.
         stickiness: The probability that a fix stays near the last one, wherever the walker goes.
         least_m2: The least variance that it leaves a position, once its level is measured.
+        first_least_m2: The same, until then.
         infers_factor: Whether `fix` is an inferred factor of stated sigmas.
     """
 
@@ -158,6 +161,7 @@ class NoisePrior(NamedTuple):
     fix_precision: Float[Any, " hypothesis"]
     stickiness: Float[Any, " hypothesis"]
     least_m2: Float[Any, " hypothesis"]
+    first_least_m2: Float[Any, " hypothesis"]
     infers_factor: bool
 
     def is_worst(self, drift: Entry) -> Entry:
@@ -202,22 +206,29 @@ def noise_prior(noise: Noise, names: list[str], has_odometry: bool) -> NoisePrio
     levels = NoiseLevels(*(grid[name] for name in names))
     levels = levels._replace(fix=np.maximum(levels.fix, SMALLEST_SIGMA_M))
 
-    least_m2, infers_factor = np.zeros(len(cells)), False
+    stickiness = kind.stickiness * (noise.correlated_share is None)
+    least_m = first_least_m = np.zeros(len(cells))
+    infers_factor = False
     if names[0] in noise.given():
         precision, odds = np.inf, 1.0 * (factor == 1)
     elif names[0] == "fix_factor":
         precision, infers_factor = _STATED_PRECISION, True
         odds = np.where(factor == 1, 1, _MISSTATED * np.minimum(factor, 1) ** 2)
     else:
-        precision, scatter_m = _UNSTATED_PRECISION, np.minimum(levels.fix, COMMON_ERROR_M)
-        least_m2 = np.where(levels.share > FILTERED_SHARE, _FILTERED_COMMON_ERROR_M, scatter_m) ** 2
+        precision, least_m = _UNSTATED_PRECISION, np.minimum(levels.fix, _COMMON_ERROR_M)
+        least_m = np.where(levels.share > FILTERED_SHARE, _FILTERED_COMMON_ERROR_M, least_m)
+        least_m, first_least_m = (
+            np.where(stickiness > 0, _FINGERPRINT_COMMON_ERROR_M, other_m)
+            for other_m in (least_m, _COMMON_ERROR_M)
+        )
     of_one_kind = kind.share == kind.share[:, None]
     probability = kind.probability * motion.probability * odds / (of_one_kind @ odds)
     return NoisePrior(
         levels,
         probability / probability.sum(),
         np.full(len(cells), precision),
-        kind.stickiness * (noise.correlated_share is None),
-        least_m2,
+        stickiness,
+        least_m**2,
+        first_least_m**2,
         infers_factor,
     )

@@ -1,6 +1,7 @@
 """The multiple-model filter run causally, on whole files or step by step."""
 
 import bisect
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -12,8 +13,9 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Float64
 from fusion.kalman.loop import chunked_scan, join, take
 from fusion.kalman.sharding import float64_devices
 from fusion.walk import model
-from fusion.walk.alignment import FixWindows, require_one_unit
+from fusion.walk.alignment import WALKING_MPS, FixWindows, require_one_unit
 from fusion.walk.bank import FilterBank
+from fusion.walk.clock import ClockBelief, revise_clock
 from fusion.walk.estimates import FixFindings, WalkEstimates, unseen_variance_m2
 from fusion.walk.faults import SensorFault, find_faults
 from fusion.walk.filter import FilterRun, run_filter
@@ -35,6 +37,8 @@ from indoor_core.track import Track
 LOOK_AHEAD_S = 0.5
 MAX_OVERTAKEN = 254
 _BLOCK = 1 << 16
+_REVISION_GROWTH = 1.12  # The clocks are compared again when there are this many times more fixes.
+_PACE_S = 2.0  # The walker's speed is measured over this time.
 
 
 class _Latest(NamedTuple):
@@ -46,6 +50,7 @@ class _Latest(NamedTuple):
     previous_s: Float64[np.ndarray, " arrival"]
     added_m2: Float64[np.ndarray, " arrival"]
     least_m2: Float64[np.ndarray, " arrival"]
+    clock_doubt_s2: Float64[np.ndarray, " arrival"]
 
 
 class ArrivalFilter:
@@ -54,7 +59,7 @@ class ArrivalFilter:
     def __init__(self, odometry: OdometrySums, noise: Noise, fixes_stated: bool) -> None:
         """Whether the first fix states a sigma decides the prior on the fixes' error."""
         self.names = level_names(noise, fixes_stated, odometry.states_covariances)
-        self._odometry, self._prior = odometry, noise_prior(noise, self.names, len(odometry) > 0)
+        self._odometry, self.prior = odometry, noise_prior(noise, self.names, len(odometry) > 0)
         self._unit_m = 1.0
         self._follows_stated = noise.fix_sigma_m is None
         self.fixes: list[list[float]] = []  # Time, x, y and unit of error, in time order.
@@ -94,7 +99,7 @@ class ArrivalFilter:
         while (start := max(self._banks)) < end:
             stop, known = min(end, start + MAX_OVERTAKEN), min(start, 2)
             rows = np.array(self.fixes[start - known : stop])
-            run = run_filter(self._prior, self._odometry, rows, self._banks[start], known)
+            run = run_filter(self.prior, self._odometry, rows, self._banks[start], known)
             self._banks[stop] = run.bank
             results.append(self._latest(run))
             self._newest = [take(results[-1], slice(-1, None))]
@@ -107,15 +112,68 @@ class ArrivalFilter:
         odometry, source, _ = np.unravel_index(summaries.leader, run.bank.probability.shape)
         levels, gain = summaries.levels, as_complex(summaries.state.gain)
         holds = odometry == HOLDS
-        fails = (~holds | self._prior.is_worst(levels.drift)) & (len(self._odometry) > 0)
+        fails = (~holds | self.prior.is_worst(levels.drift)) & (len(self._odometry) > 0)
         findings = FixFindings(run.time_s, fails, source, fixes.repeats, gain, levels)
         measured_again = fixes.repeats & (source != SILENT)
         unseen_m2 = unseen_variance_m2(
-            levels, fixes.unit_m, measured_again, self._prior.infers_factor
+            levels, fixes.unit_m, measured_again, self.prior.infers_factor
         )
         previous_s = run.time_s - fixes.leg.duration_s
         added_m2 = summaries.doubt_m2 + unseen_m2
-        return _Latest(findings, summaries.state, holds, previous_s, added_m2, summaries.least_m2)
+        doubts = added_m2, summaries.least_m2, np.zeros(len(holds))
+        return _Latest(findings, summaries.state, holds, previous_s, *doubts)
+
+
+class ClockedFilter:
+    """An `ArrivalFilter` that starts over whenever the fixes show another offset of the clocks."""
+
+    def __init__(
+        self, odometry: OdometrySums, noise: Noise, fixes_stated: bool, clock_known: bool
+    ) -> None:
+        """If `clock_known`, or without odometry, the fixes' times are taken as they are."""
+        self._new_filter = functools.partial(ArrivalFilter, odometry, noise, fixes_stated)
+        self._odometry, self.filter = odometry, self._new_filter()
+        self._revises = len(odometry) > 0 and not clock_known
+        self.clock = ClockBelief() if self._revises else ClockBelief(doubt_s2=0.0)
+        self._arrivals: list[list[float]] = []
+        self._newest_s: list[float] = []  # The latest time of a fix, at each arrival.
+        self._next_revision, self._absorbed = 1.0, 0
+        self._last: list[_Latest] = []
+
+    def absorb(self, arrivals: list[list[float]]) -> _Latest:
+        """As `ArrivalFilter.absorb`."""
+        results, start = [], len(self._arrivals)
+        for arrival in arrivals:
+            self._arrivals.append(arrival)
+            self._newest_s.append(max([arrival[0], *self._newest_s[-1:]]))
+            if self._revises and len(self._arrivals) > self._next_revision:
+                self._next_revision = _REVISION_GROWTH * len(self._arrivals) + 1
+                results += self._release(start, len(self._arrivals) - 1)
+                start = len(self._arrivals) - 1
+                self._revise()
+        return join(results + self._release(start, len(self._arrivals)))
+
+    def _revise(self) -> None:
+        rows = np.array(self.filter.fixes) - (self.clock.offset_s, 0, 0, 0)
+        odometry, before_s = self._odometry.until(self._newest_s[-1]), self.clock.offset_s
+        self.clock = revise_clock(before_s, self.filter.prior, odometry, rows)
+        if self.clock.offset_s != before_s:
+            self.filter, self._absorbed = self._new_filter(), 0
+
+    def _release(self, start: int, stop: int) -> list[_Latest]:
+        """The view at each of these arrivals. A fix that is moved to a later time waits for it."""
+        if start == stop:
+            return []
+        offset_s, before = self.clock.offset_s, self._absorbed
+        due = [
+            bisect.bisect_right(self._newest_s, self._newest_s[row] - offset_s, 1, row + 1)
+            for row in range(start, stop)
+        ]
+        shifted = [[time_s + offset_s, *rest] for time_s, *rest in self._arrivals[before : due[-1]]]
+        views = join(self._last + ([self.filter.absorb(shifted)] if shifted else []))
+        self._absorbed, self._last = due[-1], [take(views, slice(-1, None))]
+        views = take(views, np.array(due) - due[-1] - 1)
+        return [views._replace(clock_doubt_s2=np.full(len(due), self.clock.doubt_s2))]
 
 
 def _ahead(_: None, row: tuple[WalkState, Leg, NoiseLevels, Array]) -> tuple[None, Any]:
@@ -133,12 +191,21 @@ def _predict(
     legs = odometry.legs(latest.previous_s, findings.time_s, np.maximum(time_s, findings.time_s))
     rows = latest.state, legs, findings.levels, latest.odometry_holds
     xy_m, variance_m2 = chunked_scan(Partial(_ahead), None, rows, chunk=chunk)[1]
-    return xy_m, np.maximum(variance_m2 + latest.added_m2, latest.least_m2)
+    least_m2 = latest.least_m2
+    if len(odometry):  # An error of the clock puts the walker ahead or behind.
+        moved_m = np.abs(odometry.position_m(time_s) - odometry.position_m(time_s - _PACE_S))
+        speed_mps = np.minimum(moved_m / _PACE_S, WALKING_MPS)  # Drift would inflate it.
+        least_m2 = np.maximum(least_m2, latest.clock_doubt_s2 * speed_mps**2 / 2)
+    return xy_m, np.maximum(variance_m2 + latest.added_m2, least_m2)
 
 
 def filter_walk(
-    fixes: Track, odometry: OdometrySums, noise: Noise, time_s: Float64[np.ndarray, " time"]
-) -> tuple[WalkEstimates, FixFindings, ArrivalFilter]:
+    fixes: Track,
+    odometry: OdometrySums,
+    noise: Noise,
+    time_s: Float64[np.ndarray, " time"],
+    clock_known: bool,
+) -> tuple[WalkEstimates, FixFindings, ClockedFilter]:
     """The position at each time, from the fixes that had arrived by then."""
     # Without odometry a row stands for a fix, so it waits a moment for that fix. With odometry,
     # only the first rows do.
@@ -154,7 +221,7 @@ def filter_walk(
         raise InputError("No fix arrives before the track ends. Check the `received` column.")
     stated_m = np.full(len(fixes), np.nan) if fixes.sigma_m is None else fixes.sigma_m
     rows = np.column_stack([fixes.time_s, fixes.xy_m, stated_m])[order]
-    tracker = ArrivalFilter(odometry, noise, fixes_stated=not np.isnan(rows[0, 3]))
+    tracker = ClockedFilter(odometry, noise, not np.isnan(rows[0, 3]), clock_known)
     latest = tracker.absorb(rows.tolist())
     arrived = np.searchsorted(arrival_s, time_s, side="right") - 1
     parts = [
@@ -177,11 +244,12 @@ class OnlineEstimate(NamedTuple):
 class OnlineFuser:
     """The filter of `fuse --online`, fed one measurement at a time."""
 
-    def __init__(self, noise: Noise | None = None, clock_offset_s: float = 0.0) -> None:
-        """`clock_offset_s` is added to the fixes' times; levels not in `noise` adapt."""
-        self._noise, self._clock_offset_s = noise or Noise(), clock_offset_s
+    def __init__(self, noise: Noise | None = None, clock_offset_s: float | None = None) -> None:
+        """`clock_offset_s` is added to the fixes' times. What is not given is inferred."""
+        self._noise, self._clock_offset_s = noise or Noise(), clock_offset_s or 0.0
+        self._clock_known = clock_offset_s is not None
         self._odometry = OdometrySums(use_covariances=self._noise.drift_m_per_sqrt_s is None)
-        self._filter: ArrivalFilter | None = None
+        self._clocked: ClockedFilter | None = None
         self._findings: list[FixFindings] = []
         self._waiting: list[list[float]] = []
         self._latest: _Latest | None = None
@@ -249,15 +317,17 @@ class OnlineFuser:
         return find_faults(join(self._findings)) if self._findings else ()
 
     def _absorb(self, arrivals: list[list[float]]) -> None:
-        if self._filter is None:
-            self._filter = ArrivalFilter(self._odometry, self._noise, not np.isnan(arrivals[0][3]))
-        before = len(self._filter.fixes)
-        results = self._filter.absorb(arrivals)
+        if self._clocked is None:
+            stated = not np.isnan(arrivals[0][3])
+            self._clocked = ClockedFilter(self._odometry, self._noise, stated, self._clock_known)
+        before = len(self._clocked.filter.fixes)
+        results = self._clocked.absorb(arrivals)
+        fixes = self._clocked.filter.fixes
         self._latest = take(results, slice(-1, None))
         self._findings.append(results.findings)
         # The units are checked again each time that the fixes have doubled.
-        if len(self._odometry) and len(self._filter.fixes).bit_length() > before.bit_length():
-            rows = np.array(self._filter.fixes)
+        if len(self._odometry) and len(fixes).bit_length() > before.bit_length():
+            rows = np.array(fixes)
             require_one_unit(FixWindows.of(Track(rows[:, 0], rows[:, 1:3])), self._odometry, 0.0)
 
 

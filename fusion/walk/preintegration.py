@@ -1,5 +1,6 @@
 """What the odometry says about the motion between any two times."""
 
+import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -70,6 +71,12 @@ class OdometrySums:
             last_blind_s + blind_s.cumsum(),
         )
         self._count = end
+
+    def until(self, time_s: float) -> "OdometrySums":
+        """A view of the rows up to that time, for reading only."""
+        earlier = copy.copy(self)
+        earlier._count = int(np.searchsorted(self.time_s, time_s, side="right"))
+        return earlier
 
     def position_m(self, time_s: Float64[np.ndarray, "*at"]) -> Complex128[np.ndarray, "*at"]:
         """Where the odometry was, as x + iy. It is held before its start and after its end."""

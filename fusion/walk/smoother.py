@@ -20,6 +20,7 @@ from fusion.walk.switching import (
     GOOD,
     HOLDS,
     SWITCHES,
+    Event,
     disturbance,
     initial_bias_m2,
     is_measured,
@@ -137,7 +138,10 @@ def _smooth_run(
     levels = take(prior.levels, history.hypothesis)._replace(fix=history.fix_level)
     holds = history.odometry_state == HOLDS
     returns = np.append(False, holds[1:] & ~holds[:-1])
-    extra = disturbance(history.event, fixes.leg)._replace(
+    # A walker who stopped with the fixes sets off as abruptly.
+    frozen = fixes.repeats & ~is_measured(history.event)
+    thaws = np.append(False, frozen[:-1] & ~frozen[1:])
+    extra = disturbance(np.where(thaws, Event.FREEZE, history.event), fixes.leg)._replace(
         gain=1.0 * returns, bias_lasts=history.source_state == BIASED
     )
 

@@ -116,7 +116,9 @@ def switch_chances(fix: FixInput) -> dict[tuple[int, int, int], Entry]:
     starts, ends = jnp.minimum(chance(leg, _UNBIASED_S), _TURNS_WILD), chance(leg, _BIASED_S)
     stays_wild = _STAYS_WILD * jnp.exp(-leg.duration_s / _WILD_S)
     stays_silent = jnp.where(fix.repeats, 1 - chance(leg, _FROZEN_S), stays_wild)
-    stays_good = (1 - _TURNS_WILD) * (1 - starts) * (1 - jump)
+    # As large a share of slow fixes is wild as of fast ones, though their spells hold fewer.
+    turns_wild = _TURNS_WILD * (1 - stays_wild) / (1 - _STAYS_WILD)
+    stays_good = (1 - turns_wild) * (1 - starts) * (1 - jump)
     stays_biased = (1 - ends) * (1 - starts)
     return {
         (GOOD, GOOD, Event.NONE): stays_good * (1 - turn),
@@ -125,7 +127,7 @@ def switch_chances(fix: FixInput) -> dict[tuple[int, int, int], Entry]:
         (SILENT, GOOD, Event.NONE): (1 - stays_silent) * (1 - turn),
         (SILENT, GOOD, Event.TURN): (1 - stays_silent) * turn,
         (BIASED, GOOD, Event.BIAS_ENDS): ends,
-        (GOOD, SILENT, Event.NO_FIX): jnp.where(fix.repeats, 0, _TURNS_WILD),
+        (GOOD, SILENT, Event.NO_FIX): jnp.where(fix.repeats, 0, turns_wild),
         (GOOD, SILENT, Event.FREEZE): _TURNS_WILD,
         (SILENT, SILENT, Event.NO_FIX): stays_silent,
         (GOOD, BIASED, Event.BIAS_STARTS): starts,

@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--clock_offset",
         type=float,
         metavar="S",
-        help="seconds to add to the fixes' times; by default the smoother looks for them",
+        help="seconds to add to the fixes' times; by default they are looked for",
     )
     parser.add_argument("--fix_sigma", type=float, metavar="M", help="a fix's error per axis")
     parser.add_argument("--drift", type=float, metavar="M", help="odometry drift per root second")

@@ -25,7 +25,7 @@ def fuse(
         odometry_path: Tracks in any origin and heading, paired with the fixes by name.
         noise: The levels that are known. The others are estimated.
         online: Use only the fixes received so far.
-        clock_offset_s: Added to the fixes' times; by default the smoother looks for it.
+        clock_offset_s: Added to the fixes' times; by default it is looked for.
     """
     pairs = _read_pairs(fixes_path, odometry_path)
     results = fusion.fuse_all(pairs, online=online, noise=noise, clock_offset_s=clock_offset_s)

@@ -5,8 +5,9 @@ import pytest
 from condition_rows import fusion as conditions
 
 from fusion import OnlineFuser, fuse
-from indoor_core import InputError
+from indoor_core import InputError, Track
 from indoor_core.notes import collect_notes
+from odometry_jax import Odometer
 
 MODES = pytest.mark.parametrize("online", [False, True])
 
@@ -125,6 +126,29 @@ def test_fixes_in_another_unit_are_refused(online, factor, remedy):
     case = altered(error_m=1, rate_hz=1)
     with pytest.raises(InputError, match=f"unit of the fixes .*{remedy}"):
         fuse(scaled(case.fixes, factor), case.odometry, online=online)
+
+
+@pytest.mark.parametrize("leaps", [False, True])
+def test_fingerprints_that_stick_or_leap_are_not_taken_for_another_unit(leaps):
+    time_s = np.arange(12.0)
+    walked_m = np.outer(time_s, (1.2, 0))
+    fixes_m = np.outer(np.round(time_s / 4), (20, 0)) if leaps else 0.15 * walked_m
+    fixes = Track(time_s, np.random.default_rng(0).normal(fixes_m, 0.1))
+    assert len(fuse(fixes, Track(time_s, walked_m)).track) == 12
+
+
+def test_a_wild_one_among_slow_fixes_is_not_taken_for_a_sprint():
+    worst_m = []
+    for case in conditions.simulated_walks(1, 0.2, 0.3, True, 12, seed=7):
+        case.fixes.xy_m[15] += (15, 10)
+        track = fuse(case.fixes, case.odometry, online=True).track
+        worst_m.append(errors(track, case)[track.time_s > 70].max())
+    assert np.mean(np.array(worst_m) < 8) > 0.8
+
+
+def test_real_wifi_fixes_are_covered_with_or_without_a_sigma(real_data):
+    rows = conditions.wifi_rows(real_data / "ilc_beacons", Odometer.load().track)
+    assert [row.condition for row in rows if row.coverage < 0.9] == []
 
 
 def test_the_wrong_unit_is_blamed_on_the_odometry_or_found_step_by_step():

@@ -111,7 +111,26 @@ def test_a_clock_offset_is_found(offset_s):
         online = fuse(
             dataclasses.replace(fixes, time_s=fixes.time_s - offset_s), odometry, online=True
         )
-    assert online.clock_offset_s == 0 and f"--clock_offset={result.clock_offset_s:g}" in notes[0]
+    assert online.clock_offset_s == pytest.approx(offset_s, abs=0.5)
+    assert f"--clock_offset={online.clock_offset_s:g}" in notes[0]
+    assert errors(online.track, truth)[-250:-175].mean() < 1.5
+
+
+@pytest.mark.parametrize("offset_s", [-2, 2])
+def test_the_clock_is_found_causally_and_step_by_step(offset_s):
+    _, fixes, odometry = walk(duration_s=80, drift=0.1, error_m=0.2)
+    fixes = Track(fixes.time_s - offset_s, fixes.xy_m).take(slice(2, None))
+    want, fuser = fuse(fixes, odometry, online=True), OnlineFuser()
+    assert want.clock_offset_s == pytest.approx(offset_s, abs=0.25)
+    fix_at, got = dict(zip(fixes.time_s, fixes.xy_m, strict=True)), []
+    for time_s, xy_m in zip(odometry.time_s, odometry.xy_m, strict=True):
+        fuser.add_odometry(time_s, xy_m)
+        if time_s in fix_at:
+            fuser.add_fix(time_s, fix_at[time_s])
+        got.append(fuser.estimate())
+    _, xy_m, sigma_m = zip(*got[-300:], strict=True)
+    np.testing.assert_allclose(xy_m, want.track.xy_m[-300:], rtol=0, atol=1e-6)
+    np.testing.assert_allclose(sigma_m, want.track.sigma_m[-300:], rtol=0, atol=1e-6)
 
 
 def test_sigma_stays_honest_when_fast_fixes_share_their_error():
