@@ -35,12 +35,12 @@ class _OdometryQuality(NamedTuple):
     lone_speed_change_mps_per_sqrt_s: Entry
 
 
-# The error of a fix is a factor times the sigma that it states, or else times UNSTATED_SIGMA_M.
+# The error of a fix is a factor times the sigma that it states, or else times DEFAULT_SIGMA_M.
 _FACTOR_ODDS = {1 / 256: 1, 1 / 64: 1, 1 / 16: 1, 1 / 4: 2, 1: 4, 4: 4}
-UNSTATED_SIGMA_M, SMALLEST_SIGMA_M = 2.5, 1e-3
+DEFAULT_SIGMA_M, SMALLEST_SIGMA_M = 2.5, 1e-3
 _MISSTATED = 1e-3  # The odds that a stated sigma is off by the next factor.
 # The prior precision of the logarithm of the fixes' variance, around each of those factors.
-_STATED_PRECISION, _UNSTATED_PRECISION = 6.0, 0.7
+_STATED_PRECISION, _DEFAULT_PRECISION = 6.0, 0.7
 _FIX_KINDS = (
     _FixKind(0.42, 0.0, 10.0, 0.0, 1 / 256),  # Independent.
     _FixKind(0.07, 0.6, 10.0, 0.0, 1 / 16),  # Partly shared.
@@ -192,7 +192,7 @@ def noise_prior(noise: Noise, names: list[str], has_odometry: bool) -> NoisePrio
     kind, motion = _FixKind(*kinds), _OdometryQuality(*motions)
     grid = {
         "fix_factor": factor,
-        "fix_sigma_m": factor * UNSTATED_SIGMA_M,
+        "fix_sigma_m": factor * DEFAULT_SIGMA_M,
         "correlated_share": kind.share,
         "correlation_s": kind.correlation_s,
         "drift_m_per_sqrt_s": motion.drift_m_per_sqrt_s,
@@ -215,7 +215,7 @@ def noise_prior(noise: Noise, names: list[str], has_odometry: bool) -> NoisePrio
         precision, infers_factor = _STATED_PRECISION, True
         odds = np.where(factor == 1, 1, _MISSTATED * np.minimum(factor, 1) ** 2)
     else:
-        precision, least_m = _UNSTATED_PRECISION, np.minimum(levels.fix, _COMMON_ERROR_M)
+        precision, least_m = _DEFAULT_PRECISION, np.minimum(levels.fix, _COMMON_ERROR_M)
         least_m = np.where(levels.share > FILTERED_SHARE, _FILTERED_COMMON_ERROR_M, least_m)
         least_m, first_least_m = (
             np.where(stickiness > 0, _FINGERPRINT_COMMON_ERROR_M, other_m)

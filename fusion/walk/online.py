@@ -21,8 +21,8 @@ from fusion.walk.faults import SensorFault, find_faults
 from fusion.walk.filter import FilterRun, run_filter
 from fusion.walk.model import POSITION_ROW, Disturbance, WalkState
 from fusion.walk.noise import (
+    DEFAULT_SIGMA_M,
     SMALLEST_SIGMA_M,
-    UNSTATED_SIGMA_M,
     Noise,
     NoiseLevels,
     level_names,
@@ -91,7 +91,7 @@ class ArrivalFilter:
     def _unit_for(self, stated_m: float) -> float:
         """A fix's level is a factor if the first fix stated a sigma, and else in metres."""
         unit_m = max(stated_m, SMALLEST_SIGMA_M)
-        return unit_m if self.names[0] == "fix_factor" else unit_m / UNSTATED_SIGMA_M
+        return unit_m if self.names[0] == "fix_factor" else unit_m / DEFAULT_SIGMA_M
 
     def _run_to(self, end: int) -> list[_Latest]:
         """Filters on from the last stored bank, until `end` fixes are in."""
