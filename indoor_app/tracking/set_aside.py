@@ -50,8 +50,12 @@ class SetAside:
             current.goes_on = current.reported = False
 
     def record_once(self, cause: Cause, time_s: float) -> None:
-        """Takes a single event."""
-        self._spells[cause].append(_Spell(time_s, time_s, goes_on=False))
+        """Takes a single event, which joins a spell that is going on."""
+        spells = self._spells[cause]
+        if spells and spells[-1].goes_on:
+            spells[-1].end_s = max(spells[-1].end_s, time_s)
+        else:
+            spells.append(_Spell(time_s, time_s, goes_on=False))
 
     def report(self, finish: bool) -> list[str]:
         """A clause for each cause whose spells have begun or ended since the last report."""
