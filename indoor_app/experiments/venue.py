@@ -17,6 +17,7 @@ from indoor_app.tracking.training import TrainedVenue, train_venue
 from indoor_app.tracking.walks import marks_of, read_plans, read_walks
 from indoor_core.errors import InputError
 from indoor_core.files import content_sha256, find_public_data, write_json
+from indoor_core.metrics.alignment import is_tracked
 from indoor_core.metrics.tracks import evaluate_tracks
 from indoor_core.model_folder import has_model
 from indoor_core.notes import collect_notes
@@ -146,13 +147,19 @@ def compare_methods(
 
 
 def _scores(tracks: Sequence[Track], truths: Sequence[Track], method: str) -> dict[str, Any]:
-    """At every waypoint, holding a track's ends; but a filter's only from its first row on."""
-    by_name = {truth.name: truth for truth in truths}
-    truths = [by_name[track.name] for track in tracks]
-    if method.endswith("filter"):
-        truths = [m.take(m.time_s >= t.time_s[0]) for t, m in zip(tracks, truths, strict=True)]
-    held = [track.at(truth.time_s) for track, truth in zip(tracks, truths, strict=True)]
-    scores = evaluate_tracks(held, truths, cdf=True, per_trajectory=True)
+    """At the waypoints outside a track's gaps. Its ends are held, but not a filter's start."""
+    by_name, held, scored = {truth.name: truth for truth in truths}, [], []
+    for track in tracks:
+        truth = by_name[track.name]
+        if method.endswith("filter"):
+            truth = truth.take(truth.time_s >= track.time_s[0])
+        truth = truth.take(is_tracked(track.time_s, truth.time_s.clip(*track.time_s[[0, -1]])))
+        if truth:
+            held.append(track.at(truth.time_s))
+            scored.append(truth)
+    scores = evaluate_tracks(held, scored, cdf=True, per_trajectory=True)
+    total = sum(map(len, truths))
+    scores |= {"total": total, "share_scored": scores["matched"] / total}
     each = [
         walk["floor_hit"] for walk in scores.pop("per_trajectory").values() if "floor_hit" in walk
     ]

@@ -14,7 +14,11 @@ from indoor_core.track import Track
 from indoor_core.training.checkpoints import History
 
 _COLUMNS = {"score": "score (m)", "mean": "mean (m)", "median": "median (m)", "p95": "95% (m)"}
-_SHARES = {"floor_hit": "floor right (%)", "coverage95": "in 95% region (%)"}
+_SHARES = {
+    "floor_hit": "floor right (%)",
+    "coverage95": "in 95% region (%)",
+    "share_scored": "waypoints scored (%)",
+}
 _SCORED_ON = {
     "test": "The scores are on the test walks, which played no part in training.",
     "held-out": "There were no test walks, so the scores are on routes held out of the survey, by a"
@@ -27,7 +31,7 @@ def explain_methods(methods: Iterable[str]) -> str:
     """Which of the methods is the product, and what the others are."""
     *_, product = methods
     return (
-        f'"{product}" is what `hytra track` does, and the filter above it is `--online`. The rows'
+        f'"{product}" is what hytra track does, and the filter above it is --online. The rows'
         " before leave out the plan or the odometry. The baselines are 13-NN, the mean of the 13"
         " most similar surveyed scans; and classical, which joins those fixes with counted steps by"
         " least squares. Both may change floor."
