@@ -42,6 +42,11 @@ ZERO2FOUR_FIXES = {  # The file, and the stated sigma.
     "1 m every 30 s": ("Freq30_s_err1", 1.0),
 }
 ZERO2FOUR_FLOORS = np.array(["EG"] * 3 + ["1OG"] * 3 + ["4OG"] * 4, object)  # At its waypoints.
+OUTDOOR_WALKS_M = {  # The simulated building ends at x = 0 and at y = 43.
+    "a street 20 m away": [(0, 63, 0), (36, 63, 0)],
+    "a street 60 m away": [(0, 103, 0), (36, 103, 0)],
+    "out through a wall and 80 m on": [(30, 35.5, 0), (0, 35.5, 0), (-80, 35.5, 0)],
+}
 
 Method = Callable[[Recording, bool], Track | None]  # Of a walk, and whether it is online.
 Baseline = tuple[str, Method]
@@ -228,7 +233,8 @@ def _zero2four(folder: Path) -> Iterator[Row]:
         condition = f"Zero2four, simulated fixes of {rate}, five seeds"
         smoothed, online = measure(condition, tracker, [given], RAW_FIXES, seeds=5)
         # Only the climb tells the first floor, so a filter cannot know it, and nor do the fixes.
-        yield from (smoothed, online._replace(floor_penalty_m=0.0))
+        yield smoothed
+        yield online._replace(condition=f"{condition}, floors not scored", floor_penalty_m=0.0)
 
 
 def _simulated(workdir: Path, quick: bool) -> Iterator[Row]:
@@ -256,15 +262,11 @@ def _simulated(workdir: Path, quick: bool) -> Iterator[Row]:
     yield from (alone := measure(f"{name}, WiFi + plan", tracker, unsensed, nearest))
     yield from measure(f"{name}, WiFi + IMU + plan", tracker, walks, classical, [alone])
     riding = list(map(faults.on_a_trolley, walks))
-    yield from measure(
-        f"{name}, on a trolley", tracker, riding, classical, [] if quick else [alone]
-    )
-    streets_m = {"a street 60 m away": [(0, 103, 0), (36, 103, 0)]}
-    if not quick:
-        streets_m["out through a wall and 80 m on"] = [(30, 35.5, 0), (0, 35.5, 0), (-80, 35.5, 0)]
-    for where, corners_m in streets_m.items():
+    yield from measure(f"{name}, on a trolley", tracker, riding, classical, [alone])
+    for where, corners_m in OUTDOOR_WALKS_M.items():
         rng, corners_m = np.random.default_rng(0), np.array(corners_m, float)
-        outside = _each_half_second(site.walk_along(corners_m, rng, seed) for seed in range(2))
+        seeds = range(2 if quick else 8)
+        outside = _each_half_second(site.walk_along(corners_m, rng, seed) for seed in seeds)
         yield from measure(f"{name}, {where}", tracker, outside, classical)
 
 
