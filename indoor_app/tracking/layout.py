@@ -42,7 +42,7 @@ class Layout:
         cost: Of walking there; see `WalkMap`.
         lattice: The cells that WiFi is mapped on.
         crs: The projection of the user's coordinates, if they were given in degrees.
-        areas: Each floor's polygons, with their names, for routes. Older models have none.
+        areas: Each floor's polygons, with their names, for routes.
     """
 
     floors: tuple[Floor, ...]

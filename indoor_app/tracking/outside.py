@@ -1,7 +1,7 @@
 """Whether the walker is outside what was surveyed: a hidden Markov model with two states.
 
-It observes the locator's verdict on each scan. One strange scan changes nothing; a run of them
-means that neither the radio map nor the plan can be relied on.
+It observes the locator's `outside_probability` of each scan. One strange scan changes nothing; a
+run of them means that neither the radio map nor the plan can be relied on.
 """
 
 import math

@@ -7,6 +7,7 @@ import operator
 from collections.abc import Sequence
 
 import numpy as np
+from jaxtyping import Float
 
 from fusion.particle.model import Likelihood
 from hytra_jax.data.deduplicate import FreshReadings
@@ -19,7 +20,7 @@ from indoor_app.tracking.wifi import ScanScores, Wifi
 from indoor_core.recording import Scan
 
 _DUE = operator.itemgetter(0)
-_USUAL_OFFSET_DB = 6.0  # So much faintness is put down to the phone, and not to an outer wall.
+_SURELY_INSIDE = 0.01  # A scan's chance of being from outside.
 
 
 class ScanQueue:
@@ -30,6 +31,7 @@ class ScanQueue:
         self._fresh, self._phone = FreshReadings(), PhoneOffset(wifi.radio_map)
         self._waiting: list[tuple[float, Scan]] = []  # With the time at which each counts.
         self._last_s, self._last_sums = -math.inf, np.zeros(4)
+        self._gain_db = np.float32(0)
 
     @property
     def backlog(self) -> int:
@@ -55,12 +57,26 @@ class ScanQueue:
         in_time, chance = [scan for scan in due if scan.time_s > time_s - HISTORY_S], math.nan
         for scan in sorted(in_time, key=lambda scan: -len(scan.rss_dbm)):
             readings = Scans.from_dicts([scan.rss_dbm])
-            gain_db = np.float32(np.clip(-self._phone.offset_db, 0, _USUAL_OFFSET_DB))
-            amplified = dataclasses.replace(readings, rss_dbm=readings.rss_dbm + gain_db)
-            (chance,) = chances = self._wifi.locator.outside_probability(amplified)
+            (chance,) = chances = self._outside_chance(readings)
             if is_located(chances)[0] and (scores := self._wifi.scores(readings, self._phone)):
                 return self._likelihood(scores, scan.time_s, time_s, odometry), float(chance)
         return None, float(chance)
+
+    def _outside_chance(self, scan: Scans) -> Float[np.ndarray, " 1"]:
+        """The locator's chance, once the phone's own faintness is made up for.
+
+        An outer wall makes a phone seem faint too. So the offset is the phone's own only as it
+        stood at the last scan that was surely from inside without any such help.
+        """
+        outside_probability = self._wifi.locator.outside_probability
+        chance = outside_probability(scan)
+        if chance[0] < _SURELY_INSIDE:
+            self._gain_db = np.float32(max(-self._phone.offset_db, 0))
+        elif self._gain_db:
+            return outside_probability(
+                dataclasses.replace(scan, rss_dbm=scan.rss_dbm + self._gain_db)
+            )
+        return chance
 
     def _likelihood(
         self, scores: ScanScores, heard_s: float, time_s: float, odometry: Odometry

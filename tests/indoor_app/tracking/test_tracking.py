@@ -304,8 +304,8 @@ def test_zero2four_climbs_from_the_ground_to_the_fourth_floor(real_data, tracker
         assert evaluate_tracks(track, walk.truth)["mean"] < sigma_m
 
 
-def test_a_travelling_hotspot_among_strangers_places_nobody(tracker, walk):
-    strangers = {f"other{n}": -50.0 - n for n in range(30)}
-    heard = [strangers | {SITE.access_points[0]: -45}, strangers | walk.scans[0].rss_dbm]
+def test_a_travelling_hotspot_among_unknown_radios_places_nobody(tracker, walk):
+    unknown_radios = {f"other{n}": -50.0 - n for n in range(30)}
+    heard = [unknown_radios | {SITE.access_points[0]: -45}, unknown_radios | walk.scans[0].rss_dbm]
     travelled, at_home = tracker.track([Recording("w", scans=(Scan(0.0, h),)) for h in heard])
     assert at_home and not travelled
