@@ -66,9 +66,9 @@ def read_wide(table: Table, columns: Iterable[Column]) -> tuple[Scans, list[Colu
 
 def holds_dbm(table: Table, column: Column) -> bool:
     """Whether a column that is named like a label, such as `Phone`, is an access point."""
-    try:
-        values = table.numbers(column)
-    except InputError:
+    # Failing to parse a long column of text is slow, and its first rows nearly always tell.
+    is_text = table.numbers_or_none(column, first_rows=100) is None
+    if is_text or (values := table.numbers_or_none(column)) is None:
         return False
     heard = values[is_heard(values)]
     return len(heard) > is_foreign(values).sum() and bool((heard < 2 * _LOUDEST_DBM).all())

@@ -65,10 +65,8 @@ class Table:
         """Every column at once: float64 where all its cells are numbers, else text."""
 
         def convert(column: Column) -> np.ndarray:
-            try:
-                return cells.to_numbers(self._text_of(column), self._decimal_mark)
-            except CellError:
-                return self.labels(column)
+            numbers = self.numbers_or_none(column)
+            return self.labels(column) if numbers is None else numbers
 
         return pd.DataFrame({column: convert(column) for column in self.columns})
 
@@ -110,6 +108,15 @@ class Table:
         for index, column in enumerate(wanted):
             values[index] = self._numbers(column, scales)
         return values.T
+
+    def numbers_or_none(
+        self, column: Column, first_rows: int | None = None
+    ) -> Float64[np.ndarray, " row"] | None:
+        """None for a column of text. Unlike an error, that needs no search for its line."""
+        try:
+            return cells.to_numbers(self._text_of(column)[:first_rows], self._decimal_mark)
+        except CellError:
+            return None
 
     def lengths_m(self, column: Column) -> Float64[np.ndarray, " row"]:
         """Metres, from numbers in the header's unit, or else in each cell's."""

@@ -332,3 +332,9 @@ def test_access_points_may_be_called_like_a_time_or_like_the_column_of_radios(tm
     (tmp_path / "s.csv").write_text("room,AP,T,Zeit\nHall,-50,-61,-72\nLab,-70,-51,\n")
     survey = read_survey(tmp_path / "s.csv")
     assert survey.scans.access_points == ("AP", "T", "Zeit") and not survey.has("time")
+
+
+def test_a_sound_survey_is_not_read_again_for_line_numbers(tmp_path, monkeypatch):
+    (path := tmp_path / "survey.csv").write_text("room,phone,ap1\nHall,Pixel,-50\nLab,Pixel,-60\n")
+    monkeypatch.setattr("indoor_core.io.tables.table.data_rows", lambda *_: pytest.fail("reread"))
+    assert read_survey(path).labels["room"].tolist() == ["Hall", "Lab"]
