@@ -18,6 +18,7 @@ from indoor_app.web.server.pieces import dbm_notes
 from indoor_app.web.server.streams import Json, Streams
 from indoor_app.web.server.workers import LocateQueue, ScanList, Workers, locate_rows
 from indoor_core.model_folder import part_names
+from indoor_core.notes import collect_notes
 from indoor_core.recording import GRAVITY_MPS2, Imu, Scan
 from odometry_jax.odometer import PART_NAME as ODOMETER
 from odometry_jax.odometer import Odometer
@@ -90,4 +91,5 @@ class Services:
             imu = Imu(time_s, np.tile([0, 0, GRAVITY_MPS2], (100, 1)), np.zeros((100, 3)))
             start = Start(tuple(tracker.layout.origin_m[0]), tracker.layout.floors[0])
             for stream in (tracker.stream(), tracker.stream(start)):
-                stream.push(imu, [Scan(0.5, heard)], fixes=start.as_fix(1.0))
+                with collect_notes():  # Notes on this made-up walk are of no use to anyone.
+                    stream.push(imu, [Scan(0.5, heard)], fixes=start.as_fix(1.0))
