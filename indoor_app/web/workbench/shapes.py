@@ -14,6 +14,7 @@ from indoor_core.io.recordings.waypoints import read_waypoints
 from indoor_core.io.tracks import read_points, read_track
 from indoor_core.metrics.alignment import fit_alignment, match_times
 from indoor_core.metrics.coverage import radius_in_sigmas
+from indoor_core.notes import collect_notes
 from indoor_core.plans.floor_plan import FloorPlan
 from indoor_core.track import Track
 
@@ -39,6 +40,7 @@ class Shape(NamedTuple):
     name: str = ""
 
 
+@collect_notes()  # The step that made the item has told them already.
 def read_item_track(project: Project, item: Item) -> Track:
     """The rows of waypoints or of any kind of track."""
     path = project.path(item)
