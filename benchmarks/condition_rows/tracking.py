@@ -28,12 +28,12 @@ from indoor_core import Recording, Track
 from indoor_core.floors import storeys
 from indoor_core.metrics.alignment import is_tracked
 from indoor_core.metrics.coverage import radius_in_sigmas
+from indoor_core.metrics.tracks import FLOOR_PENALTY_M
 from indoor_core.model_folder import has_model
 from indoor_core.notes import collect_notes
 from indoor_core.simulators.five_g import Network, simulate_fixes
 from odometry_jax import Odometer
 
-FLOOR_PENALTY_M = 15.0
 ZERO2FOUR_FIXES = {  # The file, and the stated sigma.
     "1 m each second": ("Freq1_s_err1m", 1.0),
     "5 m each second": ("Freq1_s_err5m", 5.0),

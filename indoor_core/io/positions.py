@@ -51,10 +51,8 @@ def position_columns(table: Table) -> list[PositionColumns]:
 
 def has_values(table: Table, column: Column) -> bool:
     """Whether a column of numbers has any cell that is not missing."""
-    try:
-        return not np.isnan(table.numbers(column)).all()
-    except InputError:
-        return True
+    numbers = table.numbers_or_none(column)
+    return numbers is None or not np.isnan(numbers).all()
 
 
 def filled_position_columns(table: Table) -> PositionColumns | None:
